@@ -1,0 +1,1 @@
+//! The one place where providers and plugins are registered.

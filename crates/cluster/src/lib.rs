@@ -1,0 +1,1 @@
+//! Kubernetes I/O: watches in; taints, evictions, events, status and lease out.

@@ -1,0 +1,1 @@
+//! Descheduler policies and plugins.

@@ -1,0 +1,1 @@
+//! Turns a picture of the cluster into a plan.

@@ -1,0 +1,1 @@
+//! An in-memory cluster and cloud that drive the real controller.

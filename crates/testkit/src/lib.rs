@@ -1,0 +1,1 @@
+//! Test harnesses: a real control plane and the provider conformance suite.

@@ -1,0 +1,1 @@
+//! Node groups behind Cluster Autoscaler's external gRPC protocol.

@@ -1,0 +1,1 @@
+//! Node groups of fake nodes, for tests and demonstrations.

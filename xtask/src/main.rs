@@ -1,0 +1,3 @@
+//! Project tasks: tests, audits and the feature matrix.
+
+fn main() {}
