@@ -1,1 +1,37 @@
 //! The cluster model and the extension traits of Bellows.
+//!
+//! Kubernetes objects arrive as [`api`] messages, from JSON or protobuf, and are at once reduced to
+//! the compact records defined here. Nothing in this crate does I/O or reads a clock.
+
+pub mod api;
+pub mod cluster;
+pub mod duration;
+pub mod extender;
+mod filter;
+mod intern;
+pub mod keys;
+mod labels;
+mod node;
+mod object;
+pub mod pod;
+pub mod provider;
+pub mod quantity;
+mod resources;
+mod selector;
+mod taint;
+mod time;
+mod workload;
+
+pub use filter::Filter;
+pub use intern::{Interned, Sym};
+pub use labels::{LabelSet, Labels};
+pub use node::Node;
+pub use object::{Change, Kind, Namespace, Object, ObjectKey, RawObject, Uid};
+pub use pod::{Pod, PodClass};
+pub use resources::Resources;
+pub use selector::{
+    NodeSelector, NodeSelectorTerm, Operator, Requirement, Selector, SelectorError,
+};
+pub use taint::{Effect, Taint, Toleration};
+pub use time::{Clock, Time};
+pub use workload::{Budget, Workload};

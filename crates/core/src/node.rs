@@ -1,0 +1,129 @@
+//! The compact record of a node.
+
+use crate::{Labels, Resources, Sym, Taint, Time, Uid, api, keys};
+
+/// A node, real or imagined. Heartbeats are left out, so they change nothing.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Node {
+    /// The name.
+    pub name: Sym,
+    /// The UID.
+    pub uid: Uid,
+    /// `spec.providerID`, which may be empty.
+    pub provider_id: Sym,
+    /// The labels.
+    pub labels: Labels,
+    /// The annotations.
+    pub annotations: Labels,
+    /// The taints.
+    pub taints: Vec<Taint>,
+    /// Whether it is cordoned.
+    pub unschedulable: bool,
+    /// What the machine has.
+    pub capacity: Resources,
+    /// What pods may use.
+    pub allocatable: Resources,
+    /// When it registered.
+    pub created: Time,
+    /// Whether the Node object is being deleted.
+    pub deleting: bool,
+    /// Whether its `Ready` condition is true.
+    pub ready: bool,
+    /// When `Ready` last changed.
+    pub ready_changed: Time,
+    /// Whether it reports disk pressure or an unavailable network.
+    pub impaired: bool,
+    /// Whether its `Suspended` condition is true.
+    pub suspended: bool,
+    /// What could not be read, if anything. Such a node is neither removed nor counted on.
+    pub not_understood: Option<Sym>,
+}
+
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+impl Node {
+    /// Reduces a Kubernetes node.
+    pub fn from_api(source: &api::Node) -> Self {
+        let api::Node { metadata, spec, status } = source;
+        let condition =
+            |kind: &str| status.conditions.iter().find(|condition| condition.kind == kind);
+        let holds =
+            |kind: &str| condition(kind).is_some_and(|condition| condition.status == "True");
+        let created = api::Time::instant(metadata.creation_timestamp).unwrap_or_default();
+        let mut not_understood = None;
+        let mut read = |list| {
+            Resources::from_api(list)
+                .inspect_err(|error| not_understood = Some(error.to_string().into()))
+                .unwrap_or_default()
+        };
+        let capacity = read(&status.capacity);
+        let allocatable = if status.allocatable.is_empty() {
+            capacity.clone()
+        } else {
+            read(&status.allocatable)
+        };
+        Self {
+            name: Sym::new(&metadata.name),
+            uid: Uid::of(metadata),
+            provider_id: Sym::new(&spec.provider_id),
+            labels: metadata.labels.iter().collect(),
+            annotations: metadata
+                .annotations
+                .iter()
+                .filter(|(key, _)| *key != LAST_APPLIED)
+                .collect(),
+            taints: spec.taints.iter().map(Taint::from_api).collect(),
+            unschedulable: spec.unschedulable,
+            capacity,
+            allocatable,
+            created,
+            deleting: api::Time::instant(metadata.deletion_timestamp).is_some(),
+            ready: holds("Ready"),
+            ready_changed: condition("Ready")
+                .and_then(|ready| api::Time::instant(ready.last_transition_time))
+                .unwrap_or(created),
+            impaired: holds("DiskPressure") || holds("NetworkUnavailable"),
+            suspended: holds("Suspended"),
+            not_understood,
+        }
+    }
+
+    /// Writes the node as Kubernetes would, for services that are asked about it.
+    pub fn to_api(&self) -> api::Node {
+        let ready = api::NodeCondition {
+            kind: "Ready".to_owned(),
+            status: if self.ready { "True" } else { "False" }.to_owned(),
+            last_transition_time: Some(self.ready_changed.into()),
+        };
+        api::Node {
+            metadata: api::ObjectMeta {
+                name: self.name.to_string(),
+                uid: self.uid.to_string(),
+                creation_timestamp: Some(self.created.into()),
+                labels: self.labels.to_api(),
+                annotations: self.annotations.to_api(),
+                ..Default::default()
+            },
+            spec: api::NodeSpec {
+                provider_id: self.provider_id.to_string(),
+                unschedulable: self.unschedulable,
+                taints: self.taints.iter().map(Taint::to_api).collect(),
+            },
+            status: api::NodeStatus {
+                capacity: self.capacity.to_api(),
+                allocatable: self.allocatable.to_api(),
+                conditions: vec![ready],
+            },
+        }
+    }
+
+    /// The first taint with this key.
+    pub fn taint(&self, key: &str) -> Option<&Taint> {
+        self.taints.iter().find(|taint| taint.key == key)
+    }
+
+    /// Whether an autoscaler is draining it, or its object is being deleted.
+    pub fn is_leaving(&self) -> bool {
+        self.deleting || self.taint(keys::TO_BE_DELETED).is_some()
+    }
+}

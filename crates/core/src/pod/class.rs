@@ -1,0 +1,118 @@
+//! What the replicas of a workload share.
+
+use super::Placement;
+use crate::intern::Pool;
+use crate::{Interned, Labels, Resources, Sym, keys};
+
+/// Everything about a pod that scheduling and draining read and that replicas have in common.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct PodClass {
+    /// The namespace.
+    pub namespace: Sym,
+    /// The labels, less the [per-pod ones](super::PER_POD_LABELS).
+    pub labels: Labels,
+    /// The annotations that are addressed to an autoscaler or a descheduler.
+    pub annotations: Labels,
+    /// The owners.
+    pub owners: Vec<Owner>,
+    /// The room that it takes, as the scheduler adds it up, including one pod slot.
+    pub requests: Resources,
+    /// The same for scoring, where a container that asks for no CPU or memory counts a default.
+    pub scoring_requests: Resources,
+    /// Extended resources that any container names, which decides whether an extender is asked.
+    pub named_resources: Vec<Sym>,
+    /// Where it may run, and would like to.
+    pub placement: Placement,
+    /// The host ports that it binds.
+    pub ports: Vec<HostPort>,
+    /// Network disks that it mounts without a claim.
+    pub disks: Vec<Disk>,
+    /// Volumes whose data lives on the node's disk.
+    pub local_volumes: Vec<Sym>,
+    /// Whether it has an `emptyDir` held in memory.
+    pub has_memory_volume: bool,
+    /// The scheduler profile that places it.
+    pub scheduler_name: Sym,
+    /// The priority.
+    pub priority: i32,
+    /// Seconds that it is given to stop.
+    pub grace_seconds: i64,
+    /// Whether scheduling gates hold it back.
+    pub gated: bool,
+    /// Whether it has dynamic resource claims, which are not modelled.
+    pub has_resource_claims: bool,
+    /// Whether the kubelet runs it from a file, so that it lives and dies with its node.
+    pub is_static: bool,
+    /// What could not be read, if anything. Such a pod buys nothing and pins its node.
+    pub not_understood: Option<Sym>,
+}
+
+/// An object that owns a pod.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Owner {
+    /// Its API group and version.
+    pub api_version: Sym,
+    /// Its kind.
+    pub kind: Sym,
+    /// Its name.
+    pub name: Sym,
+    /// Whether it is the pod's controller.
+    pub controller: bool,
+}
+
+/// A port on the node.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct HostPort {
+    /// The address; `None` is every address.
+    pub ip: Option<Sym>,
+    /// `TCP`, `UDP` or `SCTP`.
+    pub protocol: Sym,
+    /// The number.
+    pub port: i32,
+}
+
+/// A network disk named in the pod's own spec.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Disk {
+    /// The field of the volume source that names it.
+    pub kind: DiskKind,
+    /// What identifies it among its kind.
+    pub id: Sym,
+    /// Ceph monitors, for RBD.
+    pub monitors: Vec<Sym>,
+    /// Whether it is mounted read-only, for the kinds where that allows sharing.
+    pub read_only: bool,
+}
+
+/// Kubernetes' in-tree volume sources that the scheduler restricts or counts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[allow(missing_docs, reason = "named after the API's fields")]
+pub enum DiskKind {
+    GcePersistentDisk,
+    AwsElasticBlockStore,
+    AzureDisk,
+    Cinder,
+    Portworx,
+    Iscsi,
+    Rbd,
+}
+
+static CLASSES: Pool<PodClass> = Pool::new();
+
+impl PodClass {
+    /// The shared copy of this class.
+    pub fn intern(self) -> Interned<Self> {
+        CLASSES.intern(self)
+    }
+
+    /// The owner that would replace the pod.
+    pub fn controller(&self) -> Option<&Owner> {
+        self.owners.iter().find(|owner| owner.controller)
+    }
+
+    /// Whether it belongs to a DaemonSet, or asks to be treated so.
+    pub fn is_daemon(&self) -> bool {
+        self.controller().is_some_and(|owner| owner.kind == "DaemonSet")
+            || self.annotations.get(keys::DAEMON_SET_POD) == Some("true")
+    }
+}

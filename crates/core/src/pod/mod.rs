@@ -1,0 +1,164 @@
+//! The compact record of a pod: a shared [`PodClass`] and a small remainder of its own.
+
+mod class;
+mod convert;
+mod detail;
+mod placement;
+mod requests;
+
+use std::fmt;
+
+pub use class::{Disk, DiskKind, HostPort, Owner, PodClass};
+pub use detail::{Condition, ContainerDetail, ContainerRole, Detail, PodDetail};
+pub use placement::{AffinityTerm, Placement, PodAffinity, SpreadConstraint};
+
+use crate::{Interned, LabelSet, Labels, Sym, Time, Uid};
+
+/// Labels that controllers give a different value on each replica. They stay out of the class.
+pub const PER_POD_LABELS: [&str; 3] = [
+    "statefulset.kubernetes.io/pod-name",
+    "apps.kubernetes.io/pod-index",
+    "batch.kubernetes.io/job-completion-index",
+];
+
+/// A pod.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Pod {
+    /// The name. The namespace is in the class.
+    pub name: Box<str>,
+    /// The UID.
+    pub uid: Uid,
+    /// What it shares with its replicas.
+    pub class: Interned<PodClass>,
+    /// The node that it is bound to.
+    pub node: Option<Sym>,
+    /// When it was created.
+    pub created: Time,
+    /// Its phase.
+    pub phase: Phase,
+    /// Whether its `Ready` condition is true.
+    pub ready: bool,
+    /// Whether its scheduler has marked it unschedulable.
+    pub unschedulable: bool,
+    /// What few pods have. `None` stands for the default.
+    pub remainder: Option<Box<Remainder>>,
+    /// What only descheduling reads. Present under [`Detail::Full`].
+    pub detail: Option<Box<PodDetail>>,
+}
+
+/// The parts of a pod that its replicas do not share, and that most pods lack.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Remainder {
+    /// Its [`PER_POD_LABELS`].
+    pub labels: Labels,
+    /// Its volume claims.
+    pub claims: Vec<Claim>,
+    /// The one node that its required node affinity names, as a DaemonSet pod's does.
+    pub only_node: Option<Sym>,
+    /// The node on which the scheduler is making room for it.
+    pub nominated_node: Option<Sym>,
+    /// When its grace period ends, if it is terminating.
+    pub deletion_deadline: Option<Time>,
+}
+
+/// A PersistentVolumeClaim that a pod mounts.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Claim {
+    /// The claim's name.
+    pub name: Sym,
+    /// Whether it is a generic ephemeral volume's, created for this pod.
+    pub ephemeral: bool,
+}
+
+/// A pod's phase.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Phase {
+    /// Not yet running.
+    Pending,
+    /// Running.
+    Running,
+    /// Ended well.
+    Succeeded,
+    /// Ended badly.
+    Failed,
+    /// Out of touch, or in a phase from a newer Kubernetes.
+    Unknown,
+}
+
+impl Pod {
+    /// The namespace.
+    pub fn namespace(&self) -> &Sym {
+        &self.class.namespace
+    }
+
+    /// Whether it has ended, and so holds no room.
+    pub fn is_finished(&self) -> bool {
+        matches!(self.phase, Phase::Succeeded | Phase::Failed)
+    }
+
+    /// When its grace period ends, if it is terminating.
+    pub fn deletion_deadline(&self) -> Option<Time> {
+        self.remainder.as_ref()?.deletion_deadline
+    }
+
+    /// Whether it is being deleted.
+    pub fn is_terminating(&self) -> bool {
+        self.deletion_deadline().is_some()
+    }
+
+    /// The node on which the scheduler is making room for it.
+    pub fn nominated_node(&self) -> Option<&Sym> {
+        self.remainder.as_ref()?.nominated_node.as_ref()
+    }
+
+    /// The one node that its affinity allows, beyond what the class requires.
+    pub fn only_node(&self) -> Option<&Sym> {
+        self.remainder.as_ref()?.only_node.as_ref()
+    }
+
+    /// Its volume claims.
+    pub fn claims(&self) -> &[Claim] {
+        self.remainder.as_ref().map_or(&[], |remainder| &remainder.claims)
+    }
+
+    /// The pod that its controller would create in its place, as the scheduler would first see it.
+    /// It keeps the name and UID.
+    pub fn replacement(&self) -> Self {
+        let remainder = self.remainder.as_deref().map(|remainder| Remainder {
+            // An ephemeral volume is made anew, wherever the new pod lands.
+            claims: remainder.claims.iter().filter(|claim| !claim.ephemeral).cloned().collect(),
+            nominated_node: None,
+            deletion_deadline: None,
+            ..remainder.clone()
+        });
+        Self {
+            name: self.name.clone(),
+            class: self.class.clone(),
+            node: None,
+            phase: Phase::Pending,
+            ready: false,
+            unschedulable: false,
+            remainder: remainder.and_then(Remainder::boxed),
+            detail: None,
+            ..*self
+        }
+    }
+}
+
+impl Remainder {
+    fn boxed(self) -> Option<Box<Self>> {
+        (self != Self::default()).then(|| Box::new(self))
+    }
+}
+
+impl LabelSet for Pod {
+    fn label(&self, key: &Sym) -> Option<&Sym> {
+        self.class.labels.label(key).or_else(|| self.remainder.as_ref()?.labels.label(key))
+    }
+}
+
+impl fmt::Display for Pod {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace(), self.name)
+    }
+}

@@ -1,0 +1,124 @@
+//! What a cloud provider implements.
+//!
+//! A provider crate exports one [`ProviderFactory`]. The builder crate registers it.
+
+mod comparator;
+mod error;
+mod group;
+mod settings;
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+pub use comparator::{
+    BalancingSettings, GenericComparator, LabelComparator, NodeGroupSetComparator,
+};
+pub use error::{ErrorKind, ProviderError};
+pub use group::{
+    Failure, GroupId, GroupListing, GroupOptions, Instance, InstanceRef, InstanceState, NodeGroup,
+    Template,
+};
+pub use settings::{Environment, FlagKind, GroupSpec, ProviderFlag, ProviderSettings, parse_bool};
+
+use crate::Node;
+
+/// Makes a provider from the command line.
+#[async_trait]
+pub trait ProviderFactory: Send + Sync {
+    /// The value of `--cloud-provider` that selects it.
+    fn name(&self) -> &'static str;
+
+    /// The flags that only this provider reads.
+    fn flags(&self) -> &'static [ProviderFlag] {
+        &[]
+    }
+
+    /// Validates the settings and the files that they name, and connects to nothing.
+    fn check(&self, settings: &ProviderSettings) -> Result<(), ProviderError>;
+
+    /// Builds the provider. A cloud that is down is no error here: it shows in later calls.
+    async fn build(&self, settings: &ProviderSettings) -> Result<Provider, ProviderError>;
+}
+
+/// Everything that is a provider's own.
+#[derive(Clone)]
+pub struct Provider {
+    /// The calls to the cloud.
+    pub cloud: Arc<dyn CloudProvider>,
+    /// Which groups are alike.
+    pub comparator: Arc<dyn NodeGroupSetComparator>,
+    /// Adjustments to templates.
+    pub template_processors: Vec<Arc<dyn TemplateProcessor>>,
+    /// Reduces an instance id or a node's `providerID` to the form in which the two are compared.
+    pub instance_key: fn(&str) -> Cow<'_, str>,
+}
+
+impl Provider {
+    /// A provider with the generic comparator, no processors, and ids that match exactly.
+    pub fn new(cloud: Arc<dyn CloudProvider>, balancing: &BalancingSettings) -> Self {
+        Self {
+            cloud,
+            comparator: Arc::new(GenericComparator::new(balancing, &[])),
+            template_processors: Vec::new(),
+            instance_key: |id| Cow::Borrowed(id),
+        }
+    }
+}
+
+/// Reads and resizes node groups.
+///
+/// Every call ends within a timeout of the provider's. Calls may overlap, but two writes to one
+/// group never do. A read that begins after a write has returned reflects that write.
+#[async_trait]
+pub trait CloudProvider: Send + Sync {
+    /// Every group, with its size and instances. It is called once a scan interval and after each
+    /// write, so it may answer from a short-lived cache. What could not be read is an error, of the
+    /// whole call or of one group, and never a guessed size or an empty list.
+    async fn groups(&self) -> Result<GroupListing, ProviderError>;
+
+    /// What a new node of the group would look like, if the provider can tell.
+    async fn template(&self, group: &GroupId) -> Result<Option<Template>, ProviderError>;
+
+    /// Raises the target size by `delta`, and returns once the cloud has accepted that. It never
+    /// exceeds the maximum, and never sets a target below the live one. Failures that come later
+    /// show as failed instances or in [`NodeGroup::failure`].
+    async fn increase_size(&self, group: &GroupId, delta: u32) -> Result<(), ProviderError>;
+
+    /// Withdraws `delta` instances that were asked for and never made. It deletes no machine.
+    async fn decrease_target_size(&self, group: &GroupId, delta: u32) -> Result<(), ProviderError>;
+
+    /// Deletes exactly these instances, and lowers the target size to match. One that is already
+    /// going or gone is passed over. It refuses another group's instance.
+    async fn delete_instances(
+        &self,
+        group: &GroupId,
+        instances: &[InstanceRef],
+    ) -> Result<(), ProviderError>;
+
+    /// The group of a node that matches no listed instance, for providers that know more than
+    /// their lists say. While a group has such a node, its unmatched instances are not deleted.
+    async fn group_of(&self, _node: &Node) -> Result<Option<GroupId>, ProviderError> {
+        Ok(None)
+    }
+
+    /// The price of running this node of the group for an hour, if the provider has prices.
+    async fn hourly_price(
+        &self,
+        _group: &GroupId,
+        _node: &Node,
+    ) -> Result<Option<f64>, ProviderError> {
+        Ok(None)
+    }
+
+    /// Lets go of whatever the provider holds, before the process exits.
+    async fn shut_down(&self) {}
+}
+
+/// Adjusts what a group's next node is expected to look like. It does no I/O.
+pub trait TemplateProcessor: Send + Sync {
+    /// Edits `template`, which may have been copied from a real node. `declared` is what the
+    /// provider itself said of the group.
+    fn process(&self, template: &mut Template, declared: Option<&Template>);
+}
