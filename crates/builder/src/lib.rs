@@ -1,1 +1,21 @@
 //! The one place where providers and plugins are registered.
+//!
+//! To add one, give it an optional dependency and a feature in this crate's manifest, forward that
+//! feature from the binary's, and add it to a list below.
+
+mod flags;
+mod select;
+
+use bellows_core::Filter;
+use bellows_core::provider::ProviderFactory;
+
+pub use flags::{Flag, flags};
+pub use select::{SelectError, build, select};
+
+/// The providers that are compiled in. Each one's feature has its name.
+pub const PROVIDERS: &[&dyn ProviderFactory] = &[];
+
+/// New instances of the scheduler filters that are compiled in.
+pub fn filters() -> Vec<Box<dyn Filter>> {
+    vec![]
+}
