@@ -1,1 +1,14 @@
 //! Test harnesses: a real control plane and the provider conformance suite.
+
+mod api;
+mod control_plane;
+mod kubelet;
+pub mod objects;
+mod process;
+mod wait;
+
+pub use api::{JsonApi, path_of};
+pub use control_plane::{ControlPlane, connect, free_port, installed};
+pub use kubelet::{Kubelet, STOP_SECONDS};
+pub use process::Process;
+pub use wait::wait_until;

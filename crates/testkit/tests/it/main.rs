@@ -1,0 +1,3 @@
+//! Tests of the harnesses themselves.
+
+mod control_plane;
