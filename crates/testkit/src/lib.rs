@@ -1,6 +1,7 @@
 //! Test harnesses: a real control plane and the provider conformance suite.
 
 mod api;
+pub mod conformance;
 mod control_plane;
 mod kubelet;
 pub mod objects;
