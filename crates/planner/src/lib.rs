@@ -1,1 +1,7 @@
-//! Turns a picture of the cluster into a plan.
+//! Turns a picture of the cluster into a [`Plan`].
+
+mod plan;
+mod settings;
+
+pub use plan::*;
+pub use settings::*;

@@ -1,0 +1,174 @@
+//! The planner's answer: every decision, each with its reason.
+
+mod kept;
+mod pending;
+mod report;
+
+use std::fmt;
+use std::sync::Arc;
+
+use bellows_core::cluster::NodeEdit;
+use bellows_core::extender::Question;
+use bellows_core::provider::{Failure, GroupId, InstanceRef};
+use bellows_core::{Node, Pod, Sym, Time};
+
+pub use kept::{Blocker, Kept};
+pub use pending::{Obstacle, Outlook, PendingPods};
+pub use report::{BackoffReport, ClusterReport, Gpus, GroupReport, NodeCounts, Price, PriceSource};
+
+/// What to do now, and why nothing more.
+#[derive(Debug, Clone, Default)]
+pub struct Plan {
+    /// When it was made.
+    pub time: Time,
+    /// The state of the cluster.
+    pub cluster: ClusterReport,
+    /// The state of each group, before this plan's resizes.
+    pub groups: Vec<GroupReport>,
+    /// Nodes to buy, at most once for each group.
+    pub scale_ups: Vec<ScaleUp>,
+    /// What becomes of each pending pod.
+    pub pending: Vec<PendingPods>,
+    /// What becomes of each node, unless only scale-up was asked for.
+    pub scale_down: Option<ScaleDown>,
+    /// Taints to add and remove, besides those of the drains.
+    pub node_edits: Vec<(Arc<Node>, NodeEdit)>,
+    /// Purchases that came to nothing, to be given up.
+    pub cleanups: Vec<Cleanup>,
+    /// What operators should hear of.
+    pub notices: Vec<Notice>,
+    /// Every pod whose extenders matter to this plan, whether or not a verdict was at hand.
+    pub extender_questions: Vec<Question>,
+    /// A choice that waits for the gRPC expander.
+    pub expander_question: Option<Vec<ExpanderOption>>,
+    /// The next time at which a pending pod stops waiting, though nothing else changes.
+    pub look_again: Option<Time>,
+}
+
+/// Nodes to add to one group.
+#[derive(Debug, Clone)]
+pub struct ScaleUp {
+    /// The group.
+    pub group: GroupId,
+    /// Its target size now.
+    pub from: u32,
+    /// How many to add.
+    pub count: u32,
+    /// How many of those only bring it up to its minimum.
+    pub for_minimum: u32,
+    /// The pods that they are for.
+    pub pods: Vec<Arc<Pod>>,
+}
+
+/// What becomes of each node.
+#[derive(Debug, Clone, Default)]
+pub struct ScaleDown {
+    /// Nodes to drain and delete now.
+    pub removals: Vec<Removal>,
+    /// Every other node, with what keeps it.
+    pub kept: Vec<(Arc<Node>, Kept)>,
+    /// Whether a `--scale-down-delay-after-*` flag holds up removals in some group.
+    pub cooling_down: bool,
+}
+
+impl ScaleDown {
+    /// The nodes that the cluster can do without, whether they go now or later.
+    pub fn unneeded(&self) -> impl Iterator<Item = &Arc<Node>> {
+        let waiting = self.kept.iter().filter(|(_, why)| why.is_unneeded()).map(|(node, _)| node);
+        self.removals.iter().map(|removal| &removal.node).chain(waiting)
+    }
+}
+
+/// A node to drain and delete.
+#[derive(Debug, Clone)]
+pub struct Removal {
+    /// The node.
+    pub node: Arc<Node>,
+    /// Its group.
+    pub group: GroupId,
+    /// Its instance.
+    pub instance: Sym,
+    /// Why it goes.
+    pub reason: RemovalReason,
+    /// The share of it that pods ask for.
+    pub utilization: f64,
+    /// Since when it has been unneeded.
+    pub unneeded_since: Time,
+    /// The pods to evict, each with the node where its replacement should land.
+    pub moves: Vec<(Arc<Pod>, Sym)>,
+}
+
+/// Why a node goes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RemovalReason {
+    /// It runs nothing that has to move.
+    Empty,
+    /// It is little used, and its pods fit elsewhere.
+    Underutilized,
+    /// It has been unready for long.
+    Unready,
+}
+
+impl fmt::Display for RemovalReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Empty => "empty",
+            Self::Underutilized => "underutilized",
+            Self::Unready => "unready",
+        })
+    }
+}
+
+/// A part of a group's target size that will never become a node.
+#[derive(Debug, Clone)]
+pub struct Cleanup {
+    /// The group.
+    pub group: GroupId,
+    /// What to give up.
+    pub action: CleanupAction,
+}
+
+/// What to give up.
+#[derive(Debug, Clone)]
+pub enum CleanupAction {
+    /// Instances that the cloud could not create.
+    DeleteFailed(Vec<InstanceRef>),
+    /// Instances that have had no node for too long.
+    DeleteUnregistered(Vec<InstanceRef>),
+    /// This many instances that the cloud never began.
+    DecreaseTarget(u32),
+}
+
+/// Something that operators should hear of.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum Notice {
+    /// The cloud accepted an increase and then failed it. The group is now backed off.
+    ScaleUpFailed(GroupId, Failure),
+    /// Nodes did not arrive within the provision time. The group is now backed off.
+    ScaleUpTimedOut(GroupId),
+    /// `--max-nodes-total` keeps pods pending.
+    MaxNodesReached(u32),
+    /// The priority expander's ConfigMap cannot be used, for this reason.
+    InvalidPriorities(String),
+    /// The priority expander's ConfigMap does not mention this group.
+    NoPriority(GroupId),
+    /// The priority expander's ConfigMap mentions none of the groups that could help.
+    NoPriorityMatches,
+    /// No scheduler configuration has a profile of this name. Reported once.
+    UnknownScheduler(Sym),
+}
+
+/// A group that could help, as the gRPC expander is told of it.
+#[derive(Debug, Clone)]
+pub struct ExpanderOption {
+    /// The group.
+    pub group: GroupId,
+    /// What its nodes look like.
+    pub template: Arc<Node>,
+    /// About how many it would take.
+    pub node_count: u32,
+    /// The pods that it could take.
+    pub pods: Vec<Arc<Pod>>,
+}

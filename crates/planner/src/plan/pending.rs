@@ -1,0 +1,132 @@
+//! What becomes of pending pods.
+
+use std::fmt;
+use std::sync::Arc;
+
+use bellows_core::provider::GroupId;
+use bellows_core::{Pod, Sym, Time};
+use bellows_scheduling::Refusal;
+
+use super::BackoffReport;
+
+/// Pending pods that are alike and share a fate.
+#[derive(Debug, Clone)]
+pub struct PendingPods {
+    /// The pods.
+    pub pods: Vec<Arc<Pod>>,
+    /// Their fate.
+    pub outlook: Outlook,
+}
+
+/// The fate of a pending pod.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum Outlook {
+    /// It fits on a node that is ready.
+    FitsExisting,
+    /// It waits for a node that is on its way.
+    AwaitsNode,
+    /// This plan buys a node for it.
+    TriggersScaleUp(GroupId),
+    /// It is too young to buy a node until this time.
+    TooNew(Time),
+    /// It waits for the answer of a scheduler extender or the gRPC expander.
+    AwaitsAnswer,
+    /// One of its scheduler's extenders does not answer.
+    ExtenderUnavailable(Sym),
+    /// The scheduler keeps refusing it where we predict that it fits.
+    Disputed,
+    /// It is of a kind that buys no node.
+    Ignored(&'static str),
+    /// We cannot tell where it fits.
+    NotUnderstood(Sym),
+    /// Too many nodes are unready to scale.
+    ClusterUnhealthy,
+    /// No group can help, each for its own reason.
+    NoGroupHelps(Vec<(GroupId, Obstacle)>),
+}
+
+impl fmt::Display for Outlook {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::FitsExisting => f.write_str("fits on an existing node"),
+            Self::AwaitsNode => f.write_str("waits for a node that is on its way"),
+            Self::TriggersScaleUp(group) => write!(f, "gets a new node in {group}"),
+            Self::TooNew(until) => write!(f, "too new to cause a scale-up until {until}"),
+            Self::AwaitsAnswer => f.write_str("waits for the answer of an extender or expander"),
+            Self::ExtenderUnavailable(why) => write!(f, "its scheduler's extender is unavailable: {why}"),
+            Self::Disputed => f.write_str(
+                "the scheduler and the autoscaler disagree: the pod should fit but stays pending, so buying is backed off",
+            ),
+            Self::Ignored(why) => f.write_str(why),
+            Self::NotUnderstood(what) => write!(f, "its placement cannot be predicted: {what}"),
+            Self::ClusterUnhealthy => f.write_str("too many nodes are unready to scale"),
+            Self::NoGroupHelps(obstacles) if obstacles.is_empty() => f.write_str("there are no node groups"),
+            Self::NoGroupHelps(obstacles) => {
+                let mut by_obstacle: Vec<(&Obstacle, Vec<&str>)> = Vec::new();
+                for (group, obstacle) in obstacles {
+                    match by_obstacle.iter_mut().find(|(known, _)| *known == obstacle) {
+                        Some((_, groups)) => groups.push(group),
+                        None => by_obstacle.push((obstacle, vec![group])),
+                    }
+                }
+                let parts = by_obstacle.iter().map(|(obstacle, groups)| match groups.len() {
+                    1..=3 => format!("{}: {obstacle}", groups.join(", ")),
+                    count => format!("{count} groups: {obstacle}"),
+                });
+                f.write_str(&parts.collect::<Vec<_>>().join("; "))
+            }
+        }
+    }
+}
+
+/// Why a group does not grow for a pod.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum Obstacle {
+    /// The scheduler would not put the pod on its next node.
+    Refused(Refusal),
+    /// A scheduler extender would not.
+    Extender(Sym),
+    /// It is at its maximum size.
+    MaxSize(u32),
+    /// One more node would cross the limit that this flag sets.
+    Limit(&'static str),
+    /// It failed recently.
+    BackedOff(Box<BackoffReport>),
+    /// Too many of its nodes are unready.
+    Unhealthy,
+    /// The cloud could not say how large it is.
+    Unreadable(Sym),
+    /// Nothing says what its nodes look like.
+    NoTemplate,
+    /// It is empty, and `--scale-up-from-zero` is off.
+    AtZero,
+    /// The gRPC expander chose otherwise.
+    NotChosen,
+}
+
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Refused(refusal) => refusal.fmt(f),
+            Self::Extender(message) => write!(f, "refused by a scheduler extender: {message}"),
+            Self::MaxSize(size) => write!(f, "max node group size reached ({size})"),
+            Self::Limit(flag) => write!(f, "the limit of {flag} is reached"),
+            Self::BackedOff(backoff) => {
+                write!(
+                    f,
+                    "in backoff after failed scale-up until {} ({})",
+                    backoff.until, backoff.failure.message
+                )
+            }
+            Self::Unhealthy => f.write_str("too many of its nodes are unready"),
+            Self::Unreadable(why) => write!(f, "its size could not be read: {why}"),
+            Self::NoTemplate => {
+                f.write_str("it has no ready node, and the provider gives no template")
+            }
+            Self::AtZero => f.write_str("it is empty and --scale-up-from-zero is off"),
+            Self::NotChosen => f.write_str("the gRPC expander did not choose it"),
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! The state of the cluster and its groups, as the planner found it.
+
+use std::sync::Arc;
+
+use bellows_core::provider::{Failure, GroupId};
+use bellows_core::{Node, Sym, Time, keys};
+
+/// The cluster as a whole.
+#[derive(Debug, Clone, Default)]
+pub struct ClusterReport {
+    /// Whether few enough nodes are unready for scaling to go on.
+    pub healthy: bool,
+    /// Its nodes, those outside all groups included.
+    pub nodes: NodeCounts,
+    /// The CPU capacity of its nodes, in millicores.
+    pub cpu: i64,
+    /// The memory capacity of its nodes, in bytes.
+    pub memory: i64,
+}
+
+/// One node group.
+#[derive(Debug, Clone)]
+pub struct GroupReport {
+    /// Its name.
+    pub id: GroupId,
+    /// The smallest size allowed.
+    pub min_size: u32,
+    /// The largest size allowed.
+    pub max_size: u32,
+    /// The size that the cloud aims for.
+    pub target_size: u32,
+    /// Its nodes.
+    pub nodes: NodeCounts,
+    /// The names of its nodes.
+    pub members: Vec<Sym>,
+    /// How many nodes are on their way, registered or not.
+    pub upcoming: u32,
+    /// Whether few enough of its nodes are unready.
+    pub healthy: bool,
+    /// Why it is not being grown for now.
+    pub backoff: Option<BackoffReport>,
+    /// What its next node should look like.
+    pub template: Option<Arc<Node>>,
+    /// The GPUs of each node.
+    pub gpus: Option<Gpus>,
+    /// What each node costs.
+    pub price: Option<Price>,
+}
+
+/// Nodes and instances by state.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct NodeCounts {
+    /// Nodes that can run pods.
+    pub ready: u32,
+    /// Young nodes that cannot yet.
+    pub not_started: u32,
+    /// Older nodes that cannot.
+    pub unready: u32,
+    /// Those of the unready that only lack their GPUs.
+    pub resource_unready: u32,
+    /// Suspended nodes.
+    pub suspended: u32,
+    /// Nodes that are being removed.
+    pub being_deleted: u32,
+    /// Instances that have no node yet.
+    pub unregistered: u32,
+    /// Instances that have had no node for too long.
+    pub long_unregistered: u32,
+}
+
+impl NodeCounts {
+    /// How many Node objects there are.
+    pub fn registered(&self) -> u32 {
+        self.ready + self.not_started + self.unready + self.suspended + self.being_deleted
+    }
+}
+
+/// A pause in growing a group, after a failure.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct BackoffReport {
+    /// When it ends.
+    pub until: Time,
+    /// The failure.
+    pub failure: Failure,
+}
+
+/// The GPUs of a node.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Gpus {
+    /// The resource that pods ask for.
+    pub resource: &'static str,
+    /// The value of the provider's GPU label; empty if the node lacks it.
+    pub model: String,
+    /// How many. Zero on a labelled node whose driver has not started.
+    pub count: i64,
+}
+
+impl Gpus {
+    pub(crate) fn of(node: &Node, label: Option<&Sym>) -> Option<Self> {
+        let model = label.and_then(|label| node.labels.get(label));
+        let offered = node.allocatable.extended().iter().find_map(|(name, count)| {
+            keys::GPUS.into_iter().find(|gpu| name == gpu).map(|resource| (resource, *count))
+        });
+        let (resource, count) = offered.or(model.map(|_| (keys::NVIDIA_GPU, 0)))?;
+        Some(Self { resource, model: model.unwrap_or_default().to_owned(), count })
+    }
+}
+
+/// What a node costs.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Price {
+    /// The price of an hour.
+    pub hourly: f64,
+    /// Who says so.
+    pub source: PriceSource,
+}
+
+/// Where a price comes from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum PriceSource {
+    /// The cloud provider.
+    Provider,
+    /// An estimate from the node's resources.
+    Estimate,
+}
