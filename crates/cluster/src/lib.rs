@@ -1,1 +1,135 @@
-//! Kubernetes I/O: watches in; taints, evictions, events, status and lease out.
+//! Kubernetes I/O: watches in; taints, evictions, events, status and the lease out.
+//!
+//! [`Kubernetes`] is the real [`Cluster`]. It uses kube's client for credentials and transport, and
+//! reads the replies itself, so that pods can arrive as protobuf and no odd object breaks a watch.
+
+mod api;
+mod connect;
+mod decode;
+mod events;
+mod lease;
+mod limiter;
+mod nodes;
+mod pods;
+mod status;
+mod watch;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bellows_core::cluster::{
+    Cluster, ClusterError, Event, Evicted, EvictionOptions, NodeEdit, Status, Watch,
+};
+use bellows_core::pod::Detail;
+use bellows_core::{Change, Node, Pod, Uid};
+use futures::stream::BoxStream;
+
+pub use connect::{ConnectError, Connection};
+pub use lease::{Elector, InvalidTiming, LeaseLost, LeaseSettings};
+
+use api::Api;
+use events::Recorder;
+
+/// Where and how Bellows reports to the cluster.
+#[derive(Debug, Clone)]
+pub struct Reporting {
+    /// The namespace of the status ConfigMap.
+    pub namespace: String,
+    /// The name of the status ConfigMap.
+    pub status_name: String,
+    /// Whether the status ConfigMap is used at all. Without it no state survives a restart.
+    pub write_status: bool,
+    /// The component that events come from.
+    pub event_source: String,
+    /// The least time between two events of one object and reason.
+    pub event_interval: Duration,
+}
+
+impl Default for Reporting {
+    fn default() -> Self {
+        Self {
+            namespace: "kube-system".to_owned(),
+            status_name: "cluster-autoscaler-status".to_owned(),
+            write_status: true,
+            event_source: "cluster-autoscaler".to_owned(),
+            event_interval: Duration::from_secs(300),
+        }
+    }
+}
+
+/// A real cluster.
+pub struct Kubernetes {
+    api: Api,
+    protobuf: bool,
+    reporting: Reporting,
+    recorder: Recorder,
+}
+
+impl Kubernetes {
+    /// Sets up the client on the current Tokio runtime. A server that is down is no error here: it
+    /// shows in later calls.
+    pub fn connect(connection: &Connection, reporting: Reporting) -> Result<Self, ConnectError> {
+        let api = Api::new(connection)?;
+        // Events draw on an allowance of their own, so that a flood of them delays no drain.
+        let recorder = Recorder::start(api.with_limit(connection), reporting.clone());
+        Ok(Self {
+            api: api.with_limit(connection),
+            protobuf: connection.protobuf,
+            reporting,
+            recorder,
+        })
+    }
+
+    /// kube's client. Calls made through it have no rate limit and no timeout.
+    pub fn client(&self) -> &kube::Client {
+        self.api.client()
+    }
+
+    /// Waits, no longer than `limit`, until the queued events are sent.
+    pub async fn flush_events(&self, limit: Duration) {
+        if tokio::time::timeout(limit, self.recorder.drained()).await.is_err() {
+            tracing::debug!("some events were left unsent");
+        }
+    }
+}
+
+#[async_trait]
+impl Cluster for Kubernetes {
+    fn watch(&self, watches: Vec<Watch>, detail: Detail) -> BoxStream<'static, Vec<Change>> {
+        watch::start(&self.api, watches, detail, self.protobuf)
+    }
+
+    async fn edit_node(
+        &self,
+        name: &str,
+        uid: Uid,
+        edit: NodeEdit,
+    ) -> Result<Arc<Node>, ClusterError> {
+        nodes::edit(&self.api, name, uid, edit).await.map(Arc::new)
+    }
+
+    async fn node(&self, name: &str) -> Result<Arc<Node>, ClusterError> {
+        nodes::read(&self.api, name).await.map(Arc::new)
+    }
+
+    async fn pods_on(&self, node: &str) -> Result<Vec<Arc<Pod>>, ClusterError> {
+        pods::on_node(&self.api, node).await
+    }
+
+    async fn evict(&self, pod: &Pod, options: &EvictionOptions) -> Result<Evicted, ClusterError> {
+        pods::evict(&self.api, pod, options).await
+    }
+
+    fn record(&self, event: Event) {
+        self.recorder.record(event);
+    }
+
+    async fn load_state(&self) -> Result<Option<String>, ClusterError> {
+        status::load_state(&self.api, &self.reporting).await
+    }
+
+    async fn save_status(&self, status: &Status) -> Result<(), ClusterError> {
+        status::save(&self.api, &self.reporting, status).await
+    }
+}

@@ -1,0 +1,203 @@
+//! Single requests to the API server: their paths, rate limit, timeout and errors.
+
+use std::error::Error;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bellows_core::Kind;
+use bellows_core::cluster::ClusterError;
+use bytes::Bytes;
+use http::header::{ACCEPT, CONTENT_TYPE};
+use http::{Method, Request, Response};
+use kube::client::Body;
+use serde_json::Value;
+
+use crate::decode::{self, JSON};
+use crate::limiter::Limiter;
+use crate::{ConnectError, Connection};
+
+/// How often a write is tried when others keep changing the object.
+pub(crate) const CONFLICT_TRIES: u32 = 10;
+
+/// A request failed.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum ApiError {
+    #[error("the API server answered {code}: {message}")]
+    Status { code: u16, message: String },
+    #[error("{0}")]
+    NoAnswer(String),
+    #[error("the API server's reply is malformed: {0}")]
+    Malformed(&'static str),
+}
+
+impl ApiError {
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Self::Status { code, .. } => Some(*code),
+            Self::NoAnswer(_) | Self::Malformed(_) => None,
+        }
+    }
+
+    pub fn transport(error: kube::Error) -> Self {
+        if matches!(error, kube::Error::Auth(_)) {
+            // kube's message may quote the output of a credential plugin.
+            return Self::NoAnswer("the credentials could not be refreshed".to_owned());
+        }
+        let causes = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
+        let root = causes.last().map(ToString::to_string).unwrap_or_default();
+        Self::NoAnswer(format!("the API server did not answer: {root}"))
+    }
+
+    /// Words the failure of a call that needs the right to `verb` the `resource`.
+    pub fn during(self, verb: &str, resource: &str) -> ClusterError {
+        match &self {
+            // Admission webhooks and terminating namespaces answer 403 too.
+            Self::Status { code: 403, message } if message.contains(&format!("cannot {verb} ")) => {
+                ClusterError::Forbidden(format!("{verb} {resource}"))
+            }
+            _ => ClusterError::Failed {
+                action: format!("{verb} {resource}"),
+                cause: self.to_string(),
+            },
+        }
+    }
+}
+
+/// Escapes text for a path segment or a query value.
+pub(crate) fn escape(text: &str) -> String {
+    url::form_urlencoded::byte_serialize(text.as_bytes()).collect()
+}
+
+/// The path of a kind's objects, in one namespace or, if that is empty, in all.
+pub(crate) fn collection(kind: &Kind, namespace: &str) -> String {
+    let root = if kind.group.is_empty() { "api" } else { "apis" };
+    let (version, plural) = (kind.api_version(), kind.plural);
+    match namespace {
+        "" => format!("/{root}/{version}/{plural}"),
+        _ => format!("/{root}/{version}/namespaces/{}/{plural}", escape(namespace)),
+    }
+}
+
+/// The path of one object.
+pub(crate) fn path(kind: &Kind, namespace: &str, name: &str) -> String {
+    format!("{}/{}", collection(kind, namespace), escape(name))
+}
+
+/// Sets a field of a JSON object, making whatever leads to it an object first.
+pub(crate) fn set(json: &mut Value, fields: &[&str], value: Value) {
+    let place = fields.iter().fold(json, |json, field| {
+        if !json.is_object() {
+            *json = Value::Null;
+        }
+        &mut json[field]
+    });
+    *place = value;
+}
+
+/// Gives up on a server that says nothing for `limit`.
+pub(crate) async fn within<T>(
+    limit: Duration,
+    call: impl Future<Output = Result<T, ApiError>>,
+) -> Result<T, ApiError> {
+    tokio::time::timeout(limit, call).await.unwrap_or_else(|_| {
+        let limit = bellows_core::duration::format(limit);
+        Err(ApiError::NoAnswer(format!("the API server was silent for {limit}")))
+    })
+}
+
+#[derive(Clone)]
+pub(crate) struct Api {
+    client: kube::Client,
+    limiter: Option<Arc<Limiter>>,
+    pub timeout: Duration,
+}
+
+impl Api {
+    /// A client with connections of its own and no rate limit.
+    pub fn new(connection: &Connection) -> Result<Self, ConnectError> {
+        Ok(Self { client: connection.client()?, limiter: None, timeout: connection.timeout })
+    }
+
+    /// The same client with a new allowance of calls.
+    pub fn with_limit(&self, connection: &Connection) -> Self {
+        let limiter = Limiter::new(connection.qps, connection.burst).map(Arc::new);
+        Self { limiter, ..self.clone() }
+    }
+
+    pub fn client(&self) -> &kube::Client {
+        &self.client
+    }
+
+    pub async fn get(&self, path: &str) -> Result<Value, ApiError> {
+        self.call(Method::GET, path, None).await
+    }
+
+    pub async fn put(&self, path: &str, object: &Value) -> Result<Value, ApiError> {
+        self.call(Method::PUT, path, Some(object)).await
+    }
+
+    pub async fn post(&self, path: &str, object: &Value) -> Result<Value, ApiError> {
+        self.call(Method::POST, path, Some(object)).await
+    }
+
+    /// Reads an object that need not exist.
+    pub async fn find(&self, path: &str) -> Result<Option<Value>, ApiError> {
+        match self.get(path).await {
+            Err(error) if error.code() == Some(404) => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    async fn call(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<&Value>,
+    ) -> Result<Value, ApiError> {
+        let reply = self.call_for_bytes(method, path, body).await?;
+        let object = serde_json::from_slice(&reply).ok().filter(Value::is_object);
+        object.ok_or(ApiError::Malformed("it is not a JSON object"))
+    }
+
+    pub async fn call_for_bytes(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<&Value>,
+    ) -> Result<Bytes, ApiError> {
+        if let Some(limiter) = &self.limiter {
+            limiter.acquire().await;
+        }
+        within(self.timeout, async {
+            let response = self.send(method, path, JSON, body).await?;
+            response.into_body().collect_bytes().await.map_err(ApiError::transport)
+        })
+        .await
+    }
+
+    /// Starts a request, outside the rate limit and with no timeout. Only a success is returned.
+    pub async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        accept: &str,
+        body: Option<&Value>,
+    ) -> Result<Response<Body>, ApiError> {
+        let request = Request::builder().method(&method).uri(path).header(ACCEPT, accept);
+        let request = match body {
+            Some(body) => {
+                request.header(CONTENT_TYPE, JSON).body(body.to_string().into_bytes().into())
+            }
+            None => request.body(Body::empty()),
+        };
+        let request = request.map_err(|error| ApiError::NoAnswer(error.to_string()))?;
+        let response = self.client.send(request).await.map_err(ApiError::transport)?;
+        let code = response.status();
+        tracing::trace!("{method} {path}: {code}");
+        if code.is_success() {
+            return Ok(response);
+        }
+        let reply = response.into_body().collect_bytes().await.unwrap_or_default();
+        Err(ApiError::Status { code: code.as_u16(), message: decode::failure_message(&reply) })
+    }
+}

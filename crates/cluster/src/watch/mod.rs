@@ -1,0 +1,43 @@
+//! Keeps each kind listed and watched, through every failure.
+
+mod reply;
+mod watcher;
+
+use bellows_core::Change;
+use bellows_core::cluster::Watch;
+use bellows_core::pod::Detail;
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+
+use crate::api::Api;
+use watcher::Watcher;
+
+/// Batches that may wait for the reader. When it falls behind, the server's sending stalls.
+const WAITING_BATCHES: usize = 4;
+
+pub(crate) fn start(
+    api: &Api,
+    watches: Vec<Watch>,
+    detail: Detail,
+    protobuf: bool,
+) -> BoxStream<'static, Vec<Change>> {
+    let (sender, receiver) = mpsc::channel(WAITING_BATCHES);
+    let mut tasks = JoinSet::new();
+    for watch in watches {
+        tasks.spawn(Watcher::new(api.clone(), watch, detail, protobuf, sender.clone()).run());
+    }
+    futures::stream::unfold((receiver, tasks), |(mut receiver, mut tasks)| async move {
+        let batch = tokio::select! {
+            biased;
+            // A kind that silently stopped would pass for current, so its panic is the reader's.
+            Some(Err(error)) = tasks.join_next() => {
+                std::panic::resume_unwind(error.try_into_panic().ok()?)
+            }
+            batch = receiver.recv() => batch?,
+        };
+        Some((batch, (receiver, tasks)))
+    })
+    .boxed()
+}
