@@ -17,5 +17,8 @@ pub const PROVIDERS: &[&dyn ProviderFactory] = &[];
 
 /// New instances of the scheduler filters that are compiled in.
 pub fn filters() -> Vec<Box<dyn Filter>> {
-    vec![]
+    vec![
+        #[cfg(feature = "placement-policy")]
+        Box::new(bellows_placement_policy::PlacementPolicyFilter::default()),
+    ]
 }
