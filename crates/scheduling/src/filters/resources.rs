@@ -1,0 +1,50 @@
+//! NodeResourcesFit.
+
+use bellows_core::Resources;
+
+use super::{Check, Verdict};
+use crate::Refusal;
+
+fn common(amounts: &Resources) -> [i64; 4] {
+    [amounts.pods, amounts.cpu, amounts.memory, amounts.ephemeral_storage]
+}
+
+/// What must be free. A pod fits an overcommitted node if it asks for none of what is short.
+pub(crate) fn needs(requests: Option<&Resources>) -> [i64; 4] {
+    requests.map_or([0; 4], common).map(|amount| if amount > 0 { amount } else { i64::MIN })
+}
+
+#[inline]
+pub(super) fn check_common(needs: &[i64; 4], free: &[i64; 4]) -> Verdict {
+    if needs[0] > free[0] {
+        Err(Refusal::TooManyPods)
+    } else if needs[1] > free[1] {
+        Err(Refusal::InsufficientCpu)
+    } else if needs[2] > free[2] {
+        Err(Refusal::InsufficientMemory)
+    } else if needs[3] > free[3] {
+        Err(Refusal::InsufficientEphemeralStorage)
+    } else {
+        Ok(())
+    }
+}
+
+/// Extended resources, and the room that nominated pods will take.
+#[inline]
+pub(super) fn check_rest(check: &Check, free: &[i64; 4]) -> Verdict {
+    let reserved = || check.nominated.iter().map(|pod| &pod.class.requests);
+    if !check.nominated.is_empty() {
+        let left = reserved().map(common).fold(*free, |free, taken| {
+            std::array::from_fn(|at| free[at].saturating_sub(taken[at]))
+        });
+        check_common(&check.query.needs, &left)?;
+    }
+    for (name, amount) in check.query.rules.requests.extended() {
+        let taken = reserved().chain([&check.state.requested]).map(|it| it.extended_amount(name));
+        let has = check.state.node.allocatable.extended_amount(name);
+        if *amount > taken.fold(has, i64::saturating_sub) {
+            return Err(Refusal::InsufficientExtended(name.clone()));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,84 @@
+//! Scheduler profiles, from `KubeSchedulerConfiguration` files.
+
+mod args;
+mod extender;
+mod file;
+mod plugins;
+mod profile;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bellows_core::{PodClass, Sym};
+
+pub use extender::{ExtenderConfig, ExtenderTls};
+pub(crate) use plugins::Plugin;
+pub(crate) use profile::{Fit, Profile, Strategy};
+
+const DEFAULT_SCHEDULER: &str = "default-scheduler";
+
+/// A scheduler configuration file that cannot be used.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("scheduler configuration {path}: {problem}")]
+pub struct ConfigError {
+    path: String,
+    problem: String,
+}
+
+/// The profile for each `schedulerName`. A name that no file mentions gets the stock profile.
+#[derive(Debug, Clone, Default)]
+pub struct Profiles {
+    stock: Arc<Profile>,
+    named: BTreeMap<Sym, Arc<Profile>>,
+}
+
+impl Profiles {
+    /// Reads files, each given as its path and its YAML or JSON text. `compiled_filters` names the
+    /// custom filter plugins that this build has.
+    pub fn parse(
+        files: &[(String, String)],
+        compiled_filters: &[&str],
+    ) -> Result<Self, ConfigError> {
+        let mut profiles = Self::default();
+        for (path, text) in files {
+            let error = |problem| ConfigError { path: path.clone(), problem };
+            for (name, profile) in file::read(text, compiled_filters).map_err(error)? {
+                if profiles.named.insert(name.clone(), Arc::new(profile)).is_some() {
+                    return Err(error(format!(
+                        "the profile {name:?} is defined twice; give each its own schedulerName"
+                    )));
+                }
+            }
+        }
+        Ok(profiles)
+    }
+
+    /// Whether this is the default scheduler, or one that a file describes.
+    pub fn knows(&self, scheduler_name: &Sym) -> bool {
+        *scheduler_name == DEFAULT_SCHEDULER || self.named.contains_key(scheduler_name)
+    }
+
+    /// Whether any file was given.
+    pub fn is_configured(&self) -> bool {
+        !self.named.is_empty()
+    }
+
+    /// The filters that the pod's profile enables and this build lacks.
+    pub fn missing_filters(&self, class: &PodClass) -> &[Sym] {
+        &self.of(class).missing_filters
+    }
+
+    /// The extenders that the pod's scheduler would ask to filter nodes for it, in order.
+    pub fn extenders(&self, class: &PodClass) -> Vec<&ExtenderConfig> {
+        self.of(class).extenders.iter().filter(|extender| extender.filters(class)).collect()
+    }
+
+    pub(crate) fn of(&self, class: &PodClass) -> &Arc<Profile> {
+        self.named.get(&class.scheduler_name).unwrap_or(&self.stock)
+    }
+
+    /// Whether any profile enables this custom filter.
+    pub(crate) fn enables(&self, custom_filter: &str) -> bool {
+        self.named.values().any(|profile| profile.enables(custom_filter))
+    }
+}

@@ -1,0 +1,76 @@
+//! Why a pod may not run on a node.
+
+use bellows_core::{Sym, Taint};
+
+/// Why a pod may not run on a node. When several filters object, this is the reason of one of them.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, thiserror::Error)]
+#[allow(missing_docs, reason = "each message says it")]
+pub enum Refusal {
+    #[error("pod not understood: {0}")]
+    PodNotUnderstood(Sym),
+    #[error("node not understood: {0}")]
+    NodeNotUnderstood(Sym),
+    #[error("dynamic resource claims are not modelled")]
+    ResourceClaims,
+    #[error("the cluster has changed since the pod was examined")]
+    Outdated,
+    #[error("too many pods")]
+    TooManyPods,
+    #[error("insufficient cpu")]
+    InsufficientCpu,
+    #[error("insufficient memory")]
+    InsufficientMemory,
+    #[error("insufficient ephemeral-storage")]
+    InsufficientEphemeralStorage,
+    #[error("insufficient {0}")]
+    InsufficientExtended(Sym),
+    #[error("node is cordoned")]
+    Cordoned,
+    #[error("untolerated taint {0}")]
+    Taint(Taint),
+    #[error("node does not match the pod's node selector or affinity")]
+    NodeAffinity,
+    #[error("node does not match the affinity that the scheduler profile adds")]
+    AddedAffinity,
+    #[error("host port {0} is in use")]
+    HostPort(i32),
+    #[error("node lacks the label {0} of a spread constraint")]
+    SpreadKeyMissing(Sym),
+    #[error("spread over {0} would be too uneven")]
+    SpreadSkew(Sym),
+    #[error("pod affinity is not met in this {0}")]
+    PodAffinity(Sym),
+    #[error("pod anti-affinity forbids this {0}")]
+    PodAntiAffinity(Sym),
+    #[error("another pod's anti-affinity forbids this {0}")]
+    ExistingAntiAffinity(Sym),
+    #[error("disk {0} is in use on the node")]
+    DiskConflict(Sym),
+    #[error("{filter}: {message}")]
+    Custom { filter: &'static str, message: Sym },
+}
+
+impl Refusal {
+    /// The name of the scheduler plugin that refuses, or `Bellows` where the model itself declines.
+    pub fn filter(&self) -> &'static str {
+        match self {
+            Self::PodNotUnderstood(_) | Self::NodeNotUnderstood(_) | Self::Outdated => "Bellows",
+            Self::ResourceClaims => "DynamicResources",
+            Self::TooManyPods
+            | Self::InsufficientCpu
+            | Self::InsufficientMemory
+            | Self::InsufficientEphemeralStorage
+            | Self::InsufficientExtended(_) => "NodeResourcesFit",
+            Self::Cordoned => "NodeUnschedulable",
+            Self::Taint(_) => "TaintToleration",
+            Self::NodeAffinity | Self::AddedAffinity => "NodeAffinity",
+            Self::HostPort(_) => "NodePorts",
+            Self::SpreadKeyMissing(_) | Self::SpreadSkew(_) => "PodTopologySpread",
+            Self::PodAffinity(_) | Self::PodAntiAffinity(_) | Self::ExistingAntiAffinity(_) => {
+                "InterPodAffinity"
+            }
+            Self::DiskConflict(_) => "VolumeRestrictions",
+            Self::Custom { filter, .. } => filter,
+        }
+    }
+}

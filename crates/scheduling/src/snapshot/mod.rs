@@ -1,0 +1,157 @@
+//! The one store of the cluster.
+
+mod apply;
+mod nodes;
+mod objects;
+mod occupancy;
+mod pods;
+mod trial;
+
+use std::sync::Arc;
+
+use bellows_core::pod::Owner;
+use bellows_core::{
+    Budget, Filter, Kind, Namespace, Node, ObjectKey, Pod, Resources, Sym, Workload,
+};
+use rustc_hash::FxHashMap;
+
+pub use nodes::NodeId;
+pub(crate) use nodes::{NodeState, Nodes};
+pub(crate) use objects::{Namespaces, Objects};
+pub use trial::Mark;
+
+use crate::Profiles;
+use crate::index::Index;
+use occupancy::Waiting;
+use pods::Pods;
+
+/// The cluster as the scheduler sees it. Every iteration order is the same for the same input.
+pub struct Snapshot {
+    pub(crate) profiles: Profiles,
+    pub(crate) custom_filters: Vec<Box<dyn Filter>>,
+    pub(crate) nodes: Nodes,
+    pub(crate) objects: Objects,
+    pub(crate) waiting: Waiting,
+    /// Built by the first question, and dropped when it is outdated or mostly unused.
+    pub(crate) index: Option<Index>,
+    /// How many indexes have been built, which tells a query of an earlier one.
+    pub(crate) index_epoch: u64,
+    pods: Pods,
+    /// Pods whose node is not known, by its name.
+    orphans: FxHashMap<Sym, Vec<Arc<Pod>>>,
+    generations: apply::Generations,
+    log: Vec<trial::Undo>,
+}
+
+impl Snapshot {
+    /// An empty cluster. Each of `filters` judges the pods of the profiles that enable it.
+    pub fn new(profiles: Profiles, filters: Vec<Box<dyn Filter>>) -> Self {
+        let mut custom_filters = filters;
+        custom_filters.retain(|filter| profiles.enables(filter.name()));
+        Self {
+            profiles,
+            custom_filters,
+            nodes: Nodes::default(),
+            objects: Objects::default(),
+            waiting: Waiting::default(),
+            index: None,
+            index_epoch: 0,
+            pods: Pods::default(),
+            orphans: FxHashMap::default(),
+            generations: apply::Generations::default(),
+            log: Vec::new(),
+        }
+    }
+
+    /// The scheduler profiles.
+    pub fn profiles(&self) -> &Profiles {
+        &self.profiles
+    }
+
+    /// Every kind of object that it needs to be told of.
+    pub fn watches(&self) -> Vec<&'static Kind> {
+        let mut kinds =
+            vec![&Kind::POD, &Kind::NODE, &Kind::NAMESPACE, &Kind::BUDGET, &Kind::SERVICE];
+        kinds.extend(Kind::WORKLOADS);
+        for kind in self.custom_filters.iter().flat_map(|filter| filter.watches()) {
+            if !kinds.contains(kind) {
+                kinds.push(kind);
+            }
+        }
+        kinds
+    }
+
+    /// The nodes, those of trials included.
+    pub fn nodes(&self) -> impl Iterator<Item = NodeId> + '_ {
+        self.nodes.ids()
+    }
+
+    /// A node.
+    #[inline]
+    pub fn node(&self, id: NodeId) -> &Arc<Node> {
+        &self.nodes[id].node
+    }
+
+    /// The node of this name.
+    pub fn node_id(&self, name: &Sym) -> Option<NodeId> {
+        self.nodes.id(name)
+    }
+
+    /// The pods that hold room on a node: terminating ones, but not finished ones.
+    #[inline]
+    pub fn pods_on(&self, id: NodeId) -> &[Arc<Pod>] {
+        &self.nodes[id].pods
+    }
+
+    /// What the pods on a node request in all.
+    #[inline]
+    pub fn requested(&self, id: NodeId) -> &Resources {
+        &self.nodes[id].requested
+    }
+
+    /// All real pods, finished ones too.
+    pub fn pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.pods.iter()
+    }
+
+    /// The real pods that have no node and are not finished.
+    pub fn unbound_pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.pods.unbound()
+    }
+
+    /// A real pod.
+    pub fn pod(&self, namespace: &Sym, name: &str) -> Option<&Arc<Pod>> {
+        self.pods.get(namespace, name)
+    }
+
+    /// The namespaces, by name.
+    pub fn namespaces(&self) -> impl Iterator<Item = &Arc<Namespace>> {
+        self.objects.namespaces.values()
+    }
+
+    /// The disruption budgets of a namespace, by name.
+    pub fn budgets(&self, namespace: &Sym) -> impl Iterator<Item = &Arc<Budget>> + use<'_> {
+        self.objects.budgets.within(namespace)
+    }
+
+    /// The workload that an owner reference names.
+    pub fn workload(&self, namespace: &Sym, owner: &Owner) -> Option<&Arc<Workload>> {
+        self.objects.workload(namespace, owner)
+    }
+
+    /// For each DaemonSet, the pod that it would put on a new node.
+    pub fn daemon_pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.objects.workloads(&Kind::DAEMON_SET).filter_map(|set| set.daemon_pod.as_ref())
+    }
+
+    /// An object of a kind that is not reduced, such as a ConfigMap.
+    pub fn raw(&self, key: &ObjectKey) -> Option<&serde_json::Value> {
+        self.objects.raw.get(key).map(|raw| &raw.json)
+    }
+
+    /// The storage class of a volume claim.
+    pub fn storage_class_of(&self, namespace: &Sym, claim: &Sym) -> Option<Sym> {
+        let json = self.raw(&ObjectKey::new(&Kind::CLAIM, namespace, claim))?;
+        json["spec"]["storageClassName"].as_str().and_then(Sym::non_empty)
+    }
+}

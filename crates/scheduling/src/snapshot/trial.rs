@@ -1,0 +1,97 @@
+//! Imagined changes, and the log that undoes them.
+
+use std::sync::Arc;
+
+use bellows_core::{Node, Pod, Sym};
+
+use super::pods::is_unbound;
+use super::{NodeId, Snapshot};
+
+/// A moment in a trial, to which it can be rolled back.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Mark(usize);
+
+impl Mark {
+    pub(super) const REALITY: Self = Self(0);
+}
+
+pub(super) enum Undo {
+    AddNode(NodeId),
+    ReplaceNode(NodeId, Arc<Node>),
+    Place(NodeId),
+    Unplace { id: NodeId, at: usize, pod: Arc<Pod> },
+}
+
+impl Snapshot {
+    /// The present moment. Marks nest, and one that is never used costs nothing.
+    pub fn mark(&mut self) -> Mark {
+        Mark(self.log.len())
+    }
+
+    /// Undoes every trial step since the mark.
+    pub fn rollback(&mut self, mark: Mark) {
+        while self.log.len() > mark.0
+            && let Some(undo) = self.log.pop()
+        {
+            match undo {
+                Undo::AddNode(id) => self.remove_empty_node(id),
+                Undo::ReplaceNode(id, node) => drop(self.swap_node(id, node)),
+                Undo::Place(id) => {
+                    let pod = self.take_pod(id, self.nodes[id].pods.len() - 1);
+                    self.note_placement(&pod, false);
+                }
+                Undo::Unplace { id, at, pod } => {
+                    self.note_placement(&pod, true);
+                    self.put_pod(id, at, pod);
+                }
+            }
+        }
+    }
+
+    /// Imagines an empty node, which shares the volume limits of the real node `like`.
+    pub fn add_node(&mut self, node: Arc<Node>, like: Option<&Sym>) -> NodeId {
+        let id = self.insert_node(node, like.cloned());
+        self.log.push(Undo::AddNode(id));
+        id
+    }
+
+    /// Imagines a change to a node, which keeps its name and its pods.
+    pub fn replace_node(&mut self, id: NodeId, node: Arc<Node>) {
+        let old = self.swap_node(id, node);
+        self.log.push(Undo::ReplaceNode(id, old));
+    }
+
+    /// Imagines a pod on a node, without checking that it fits. The pod's own `node` is ignored.
+    pub fn place(&mut self, pod: &Arc<Pod>, id: NodeId) {
+        self.note_placement(pod, true);
+        self.push_pod(id, pod.clone());
+        self.log.push(Undo::Place(id));
+    }
+
+    /// Imagines the pod of this UID gone from a node. Nothing happens if it is not there.
+    pub fn unplace(&mut self, pod: &Arc<Pod>, id: NodeId) {
+        let Some(at) = self.nodes.position(id, pod) else { return };
+        let pod = self.take_pod(id, at);
+        self.note_placement(&pod, false);
+        self.log.push(Undo::Unplace { id, at, pod });
+    }
+
+    /// A real pod stops waiting while a trial has it on a node.
+    fn note_placement(&mut self, pod: &Pod, placed: bool) {
+        if self.custom_filters.is_empty() && self.waiting.nominated.is_empty() {
+            return;
+        }
+        let real = self.pods.get(pod.namespace(), &pod.name);
+        let Some(real) = real.filter(|real| real.uid == pod.uid && is_unbound(real)) else {
+            return;
+        };
+        let placements = self.waiting.placements.entry(pod.uid).or_default();
+        *placements = if placed { *placements + 1 } else { placements.saturating_sub(1) };
+        if *placements == 0 {
+            self.waiting.placements.remove(&pod.uid);
+            self.custom_filters.iter_mut().for_each(|filter| filter.pod_added(real, None));
+        } else if placed && *placements == 1 {
+            self.custom_filters.iter_mut().for_each(|filter| filter.pod_removed(real, None));
+        }
+    }
+}
