@@ -1,0 +1,118 @@
+//! The file that `--cloud-config` names.
+
+use std::path::Path;
+use std::time::Duration;
+
+use bellows_core::duration;
+use bellows_core::provider::{ProviderError, ProviderSettings};
+use http::uri::Authority;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use serde::Deserialize;
+use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Finds a connection that died without a reset. Pings go out only while a call is waiting,
+/// since Go servers hang up on clients that ping when idle.
+const PING_AFTER: Duration = Duration::from_secs(30);
+
+#[derive(Deserialize)]
+struct File {
+    address: Option<String>,
+    cert: Option<String>,
+    key: Option<String>,
+    cacert: Option<String>,
+    grpc_timeout: Option<String>,
+}
+
+/// Where the server is, and how long to wait for it.
+pub struct Config {
+    pub endpoint: Endpoint,
+    pub timeout: Duration,
+}
+
+impl Config {
+    pub fn load(settings: &ProviderSettings) -> Result<Self, ProviderError> {
+        let path = settings.cloud_config.as_deref().ok_or_else(|| {
+            ProviderError::config(
+                "externalgrpc needs --cloud-config: a YAML file with `address: HOST:PORT`",
+            )
+        })?;
+        Self::read(path).map_err(|why| {
+            ProviderError::config(format!("--cloud-config {}: {why}", path.display()))
+        })
+    }
+
+    fn read(path: &Path) -> Result<Self, String> {
+        let text = std::fs::read_to_string(path).map_err(|error| error.to_string())?;
+        // The parser's own message quotes the file, which by mistake may be one that holds a key.
+        let file: File = serde_saphyr::from_str(&text).map_err(|error| {
+            let line = error.location().map(|at| format!(" (line {})", at.line()));
+            format!("not a YAML map with `address: HOST:PORT`{}", line.unwrap_or_default())
+        })?;
+        let timeout = match given(&file.grpc_timeout).map(duration::parse) {
+            None => DEFAULT_TIMEOUT,
+            Some(Ok(Duration::ZERO)) => return Err("grpc_timeout must be above 0".to_owned()),
+            Some(parsed) => parsed.map_err(|error| format!("grpc_timeout: {error}"))?,
+        };
+        // Connecting gives up before the call does, so that a write is known not to have been sent.
+        let endpoint =
+            file.endpoint()?.connect_timeout(timeout / 2).http2_keep_alive_interval(PING_AFTER);
+        Ok(Self { endpoint, timeout })
+    }
+}
+
+impl File {
+    fn endpoint(&self) -> Result<Endpoint, String> {
+        let authority = self.authority()?;
+        let tls = self.tls(authority.host())?;
+        let scheme = if tls.is_some() { "https" } else { "http" };
+        let endpoint = Endpoint::from_shared(format!("{scheme}://{authority}"))
+            .map_err(|error| format!("address: {error}"))?;
+        let Some(tls) = tls else { return Ok(endpoint) };
+        endpoint.tls_config(tls).map_err(|error| {
+            format!("cert, key and cacert cannot be used: {}", crate::client::root_cause(&error))
+        })
+    }
+
+    fn authority(&self) -> Result<Authority, String> {
+        let address = given(&self.address).ok_or("`address: HOST:PORT` is missing")?;
+        let host = if address.starts_with(':') { "localhost" } else { "" };
+        let authority = format!("{host}{address}").parse::<Authority>().ok();
+        authority
+            .filter(|authority| authority.port_u16().is_some() && !address.contains('@'))
+            .ok_or_else(|| "address is not HOST:PORT, such as provider.kube-system:8086".to_owned())
+    }
+
+    fn tls(&self, host: &str) -> Result<Option<ClientTlsConfig>, String> {
+        if given(&self.cert).is_none() {
+            if given(&self.key).or(given(&self.cacert)).is_some() {
+                tracing::warn!("externalgrpc: `cert` is not set, so the connection is plaintext");
+            }
+            return Ok(None);
+        }
+        let cert = read_pem::<CertificateDer>("cert", &self.cert, "certificate")?;
+        let key = read_pem::<PrivateKeyDer>("key", &self.key, "private key")?;
+        let authority = read_pem::<CertificateDer>("cacert", &self.cacert, "certificate")?;
+        let tls = ClientTlsConfig::new()
+            .domain_name(host.trim_matches(['[', ']']))
+            .identity(Identity::from_pem(cert, key))
+            .ca_certificate(Certificate::from_pem(authority));
+        Ok(Some(tls))
+    }
+}
+
+fn given(value: &Option<String>) -> Option<&str> {
+    value.as_deref().filter(|value| !value.is_empty())
+}
+
+fn read_pem<T: PemObject>(key: &str, path: &Option<String>, what: &str) -> Result<Vec<u8>, String> {
+    let path = given(path).ok_or_else(|| format!("`cert` is set, so `{key}` must be too"))?;
+    if path.contains("-----BEGIN") {
+        return Err(format!("`{key}` must be the path of a file, not its contents"));
+    }
+    let pem = std::fs::read(path).map_err(|error| format!("{key} {path}: {error}"))?;
+    T::from_pem_slice(&pem).map_err(|_| format!("{key} {path} holds no PEM {what}"))?;
+    Ok(pem)
+}

@@ -1,0 +1,249 @@
+//! The provider's contract, in terms of the protocol's calls.
+//!
+//! Servers differ in what they check, so each write is checked here against a fresh reading.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+
+use async_trait::async_trait;
+use bellows_core::provider::{
+    CloudProvider, ErrorKind, GroupId, GroupListing, GroupOptions, Instance, InstanceRef,
+    InstanceState, NodeGroup, ProviderError, Template,
+};
+use bellows_core::{Node, Sym};
+use futures::{StreamExt, stream};
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
+use tonic::Code;
+
+use crate::client::{Client, unsent};
+use crate::{convert, wire};
+
+type Result<T> = std::result::Result<T, ProviderError>;
+
+const GROUPS_AT_ONCE: usize = 8;
+const DELETIONS_REMEMBERED: usize = 4096;
+const UNIMPLEMENTED: &[Code] = &[Code::Unimplemented];
+
+pub struct ExternalGrpc {
+    client: Client,
+    defaults: wire::Options,
+    gpu_label: OnceCell<Option<Sym>>,
+    /// Listed instances whose deletion was asked for. Once they leave the list they are gone, even
+    /// if the server still knows their nodes by a label.
+    deleted: Mutex<VecDeque<Sym>>,
+}
+
+impl ExternalGrpc {
+    pub fn new(client: Client, defaults: &GroupOptions) -> Self {
+        let defaults = convert::defaults(defaults);
+        Self { client, defaults, gpu_label: OnceCell::new(), deleted: Mutex::default() }
+    }
+
+    async fn list_groups(&self) -> Result<Vec<wire::Group>> {
+        Ok(self.client.read::<wire::Groups>("NodeGroups", ()).await?.groups)
+    }
+
+    async fn target_size(&self, id: &str) -> Result<u32> {
+        let reply: wire::TargetSize = self.client.read("NodeGroupTargetSize", text(id)).await?;
+        size(id, "target size", reply.size)
+    }
+
+    async fn instances(&self, id: &str) -> Result<Vec<Instance>> {
+        let reply: wire::Instances = self.client.read("NodeGroupNodes", text(id)).await?;
+        let named = reply.instances.into_iter().filter(|instance| !instance.id.is_empty());
+        Ok(named.map(convert::instance).collect())
+    }
+
+    /// The two come from separate calls, between which the group may grow or shrink. A size that
+    /// disagrees is read again, since one that is too low would have the same node bought twice.
+    async fn size_and_instances(&self, id: &str) -> Result<(u32, Vec<Instance>)> {
+        let before = self.target_size(id).await?;
+        let instances = self.instances(id).await?;
+        let staying = count(&instances, |state| *state != InstanceState::Deleting);
+        if before as usize == staying {
+            return Ok((before, instances));
+        }
+        let after = self.target_size(id).await?;
+        Ok((if after as usize == staying { after } else { before.max(after) }, instances))
+    }
+
+    async fn options(&self, id: &str) -> Result<GroupOptions> {
+        let request = wire::OptionsRequest { id: id.to_owned(), defaults: self.defaults };
+        let reply: Option<wire::OptionsReply> =
+            self.client.read_optional("NodeGroupGetOptions", request, UNIMPLEMENTED).await?;
+        Ok(reply.map(|reply| convert::options(reply.options)).unwrap_or_default())
+    }
+
+    async fn read_group(&self, group: &wire::Group) -> Result<NodeGroup> {
+        let id = &group.id;
+        let min_size = size(id, "minimum", group.min_size)?;
+        let max_size = size(id, "maximum", group.max_size)?;
+        let ((target_size, instances), options) =
+            futures::try_join!(self.size_and_instances(id), self.options(id))?;
+        let id = id.into();
+        Ok(NodeGroup { id, min_size, max_size, target_size, instances, options, failure: None })
+    }
+
+    async fn read_gpu_label(&self) -> Result<Option<Sym>> {
+        let reply: Option<wire::Text> =
+            self.client.read_optional("GPULabel", (), UNIMPLEMENTED).await?;
+        Ok(reply.and_then(|label| Sym::non_empty(&label.value)))
+    }
+
+    async fn owner(&self, node: wire::NodeRef) -> Result<Option<GroupId>> {
+        let request = wire::OwnerRequest { node };
+        let reply: Option<wire::Owner> =
+            self.client.read_optional("NodeGroupForNode", request, &[Code::NotFound]).await?;
+        Ok(reply.and_then(|reply| Sym::non_empty(&reply.group.id)))
+    }
+
+    async fn room(&self, id: &str) -> Result<u32> {
+        let group = self.list_groups().await?.into_iter().find(|group| group.id == id);
+        let group = group.ok_or_else(|| ProviderError::refused(format!("no node group {id}")))?;
+        Ok(size(id, "maximum", group.max_size)?.saturating_sub(self.target_size(id).await?))
+    }
+
+    /// Those of the instances that are still there to be deleted.
+    async fn deletable(&self, id: &GroupId, asked: &[InstanceRef]) -> Result<Vec<wire::NodeRef>> {
+        let listed = self.instances(id).await?;
+        let states: HashMap<_, _> = listed.iter().map(|one| (&one.id, &one.state)).collect();
+        let (mut seen, mut nodes) = (HashSet::new(), Vec::new());
+        for instance in asked.iter().filter(|instance| seen.insert(instance.id.clone())) {
+            let state = states.get(&instance.id).copied();
+            let present = match state {
+                Some(state) => *state != InstanceState::Deleting,
+                None => self.holds_unlisted(id, instance).await?,
+            };
+            nodes.extend(present.then(|| convert::instance_ref(instance, state)));
+        }
+        let mut deleted = self.deleted.lock();
+        deleted.extend(seen.into_iter().filter(|id| states.contains_key(id)));
+        let excess = deleted.len().saturating_sub(DELETIONS_REMEMBERED);
+        deleted.drain(..excess);
+        Ok(nodes)
+    }
+
+    /// A server may list an instance under another id than its node has.
+    async fn holds_unlisted(&self, id: &GroupId, instance: &InstanceRef) -> Result<bool> {
+        if self.deleted.lock().contains(&instance.id) {
+            return Ok(false);
+        }
+        match self.owner(convert::instance_ref(instance, None)).await? {
+            Some(owner) if owner != *id => {
+                Err(ProviderError::refused(format!("{} is in {owner}, not in {id}", instance.id)))
+            }
+            owner => Ok(owner.is_some() && instance.node.is_some()),
+        }
+    }
+
+    async fn resize(&self, method: &str, id: &str, delta: i64) -> Result<()> {
+        let too_large = |_| ProviderError::refused(format!("{id} cannot change by {delta}"));
+        match i32::try_from(delta).map_err(too_large)? {
+            0 => Ok(()),
+            delta => self.client.write(method, wire::ResizeRequest { delta, id: id.into() }).await,
+        }
+    }
+}
+
+#[async_trait]
+impl CloudProvider for ExternalGrpc {
+    async fn groups(&self) -> Result<GroupListing> {
+        self.client.read::<()>("Refresh", ()).await?;
+        let (mut groups, gpu_label) = futures::try_join!(
+            self.list_groups(),
+            self.gpu_label.get_or_try_init(|| self.read_gpu_label())
+        )?;
+        // Go servers often answer in map order.
+        groups.sort_by(|a, b| a.id.cmp(&b.id));
+        groups.dedup_by(|a, b| a.id == b.id);
+
+        let mut listing = GroupListing { gpu_label: gpu_label.clone(), ..GroupListing::default() };
+        let mut readings = stream::iter(groups)
+            .map(|group| async move { (self.read_group(&group).await, group.id) })
+            .buffered(GROUPS_AT_ONCE);
+        while let Some((reading, id)) = readings.next().await {
+            match reading {
+                Ok(group) => listing.groups.push(group),
+                Err(error) => listing.unreadable.push((id.into(), error)),
+            }
+        }
+        Ok(listing)
+    }
+
+    async fn template(&self, group: &GroupId) -> Result<Option<Template>> {
+        let method = "NodeGroupTemplateNodeInfo";
+        let reply = self.client.read_optional(method, text(group), UNIMPLEMENTED).await?;
+        reply.map_or(Ok(None), convert::template)
+    }
+
+    async fn increase_size(&self, group: &GroupId, delta: u32) -> Result<()> {
+        let room = self.room(group).await.map_err(unsent)?;
+        if delta > room {
+            let why = format!("{group} has room for {room} more nodes, not {delta}");
+            return Err(ProviderError::refused(why));
+        }
+        self.resize("NodeGroupIncreaseSize", group, delta.into()).await
+    }
+
+    async fn decrease_target_size(&self, group: &GroupId, delta: u32) -> Result<()> {
+        let (target, instances) = self.size_and_instances(group).await.map_err(unsent)?;
+        let running = count(&instances, |state| *state == InstanceState::Running);
+        if delta as usize > (target as usize).saturating_sub(running) {
+            return Err(ProviderError::refused(format!(
+                "{group} runs {running} of {target} instances, so {delta} cannot be withdrawn"
+            )));
+        }
+        self.resize("NodeGroupDecreaseTargetSize", group, -i64::from(delta)).await
+    }
+
+    async fn delete_instances(&self, group: &GroupId, instances: &[InstanceRef]) -> Result<()> {
+        let nodes = self.deletable(group, instances).await.map_err(unsent)?;
+        if nodes.is_empty() {
+            return Ok(());
+        }
+        let several = nodes.len() > 1;
+        let request = wire::DeleteRequest { nodes, id: group.to_string() };
+        self.client.write("NodeGroupDeleteNodes", request).await.map_err(|error| {
+            // A server that refuses one of several may have deleted those before it.
+            ProviderError {
+                kind: if several { ErrorKind::Unavailable } else { error.kind },
+                ..error
+            }
+        })
+    }
+
+    async fn group_of(&self, node: &Node) -> Result<Option<GroupId>> {
+        self.owner(convert::node_ref(node)).await
+    }
+
+    async fn hourly_price(&self, _group: &GroupId, node: &Node) -> Result<Option<f64>> {
+        let now = jiff::Timestamp::now().as_second();
+        let [start, end] = [now, now + 3600].map(|seconds| wire::Seconds { seconds, nanos: 0 });
+        let node = convert::node_ref(node);
+        let request = wire::PriceRequest { node, older_start: start, older_end: end, start, end };
+        let absent = &[Code::Unimplemented, Code::NotFound];
+        let reply: Option<wire::Price> =
+            self.client.read_optional("PricingNodePrice", request, absent).await?;
+        Ok(reply.map(|reply| reply.price).filter(|price| price.is_finite() && *price >= 0.0))
+    }
+
+    async fn shut_down(&self) {
+        if let Err(error) = self.client.read_optional::<()>("Cleanup", (), UNIMPLEMENTED).await {
+            tracing::warn!(%error, "the provider did not clean up");
+        }
+    }
+}
+
+fn text(value: &str) -> wire::Text {
+    wire::Text { value: value.to_owned() }
+}
+
+fn size(id: &str, what: &str, sent: i32) -> Result<u32> {
+    let negative =
+        |_| ProviderError::unavailable(format!("the server gave {id} a {what} of {sent}"));
+    sent.try_into().map_err(negative)
+}
+
+fn count(instances: &[Instance], wanted: impl Fn(&InstanceState) -> bool) -> usize {
+    instances.iter().filter(|instance| wanted(&instance.state)).count()
+}
