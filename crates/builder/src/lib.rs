@@ -13,7 +13,12 @@ pub use flags::{Flag, flags};
 pub use select::{SelectError, build, select};
 
 /// The providers that are compiled in. Each one's feature has its name.
-pub const PROVIDERS: &[&dyn ProviderFactory] = &[];
+pub const PROVIDERS: &[&dyn ProviderFactory] = &[
+    #[cfg(feature = "externalgrpc")]
+    &bellows_provider_externalgrpc::Factory,
+    #[cfg(feature = "kwok")]
+    &bellows_provider_kwok::Factory,
+];
 
 /// New instances of the scheduler filters that are compiled in.
 pub fn filters() -> Vec<Box<dyn Filter>> {
