@@ -7,6 +7,7 @@ mod api;
 mod connect;
 mod decode;
 mod events;
+mod extender;
 mod lease;
 mod limiter;
 mod nodes;
@@ -26,6 +27,7 @@ use bellows_core::{Change, Node, Pod, Uid};
 use futures::stream::BoxStream;
 
 pub use connect::{ConnectError, Connection};
+pub use extender::ExtenderClient;
 pub use lease::{Elector, InvalidTiming, LeaseLost, LeaseSettings};
 
 use api::Api;

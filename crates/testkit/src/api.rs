@@ -59,6 +59,11 @@ impl JsonApi {
         absent_is_none(self.send(Method::DELETE, path, Some(&options)).await).map(drop)
     }
 
+    /// Deletes an object with its own grace period, so a bound pod stays until its kubelet lets it go.
+    pub async fn delete_gracefully(&self, path: &str) -> Result<()> {
+        self.send(Method::DELETE, path, None).await.map(drop)
+    }
+
     pub(crate) async fn send(
         &self,
         method: Method,
