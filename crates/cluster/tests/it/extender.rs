@@ -244,6 +244,7 @@ async fn tls_follows_the_configuration(bench: &Bench, red: &Question) {
     let mut clients = rustls::RootCertStore::empty();
     clients.add(client.cert.der().clone()).unwrap();
     let key = PrivateKeyDer::Pkcs8(server.signing_key.serialize_der().into());
+    #[expect(deprecated, reason = "ring is the one TLS backend of this workspace")]
     let ring = Arc::new(rustls::crypto::ring::default_provider());
     let verifier = WebPkiClientVerifier::builder_with_provider(clients.into(), ring.clone());
     let config = rustls::ServerConfig::builder_with_provider(ring)
