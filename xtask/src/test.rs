@@ -1,0 +1,107 @@
+//! `cargo xtask test`.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use cargo_metadata::Message;
+
+use crate::tools::{self, Tool};
+use crate::workspace::{BINARY, Run, Workspace};
+
+/// One selection for building and running: another would resolve other features, and so build
+/// the cloud SDKs again.
+const EVERYTHING: [&str; 2] = ["--workspace", "--all-features"];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Test only this package, against a binary that has kwok and the package's own provider
+    #[arg(short, long = "package", value_name = "NAME")]
+    packages: Vec<String>,
+    /// Passed to `cargo test`
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    rest: Vec<String>,
+}
+
+pub fn run(workspace: &Workspace, args: &Args) -> Result<()> {
+    let mut command = workspace.cargo();
+    command.args(["test", "--locked"]);
+    command.env("KUBEBUILDER_ASSETS", tools::control_plane(workspace, None)?);
+
+    let mut features = Vec::new();
+    for (feature, provider) in workspace.providers() {
+        if args.packages.is_empty() || args.packages.contains(&provider.name.to_string()) {
+            features.push(feature);
+        }
+    }
+    if features.contains(&"aws") {
+        let moto = match tools::preinstalled("BELLOWS_MOTO_SERVER")? {
+            Some(path) => path,
+            None => tools::install(workspace, Tool::Moto)?.join("moto_server"),
+        };
+        command.env("BELLOWS_MOTO_SERVER", moto);
+    }
+
+    let binary = if args.packages.is_empty() {
+        command.args(EVERYTHING);
+        build_binary(workspace, &[&EVERYTHING[..], &["--tests"]].concat())?
+    } else {
+        for package in &args.packages {
+            command.args(["--package", workspace.member(package)?.name.as_str()]);
+        }
+        features.extend(workspace.features()?.into_iter().filter(|feature| *feature == "kwok"));
+        let features = features.join(",");
+        build_binary(
+            workspace,
+            &["--package", BINARY, "--no-default-features", "--features", &features],
+        )?
+    };
+    command.env("BELLOWS_BIN", binary).args(with_separator(&args.rest, std::env::args())).run()
+}
+
+/// Builds the binary and returns a copy, which no later build with other features replaces.
+fn build_binary(workspace: &Workspace, selection: &[&str]) -> Result<PathBuf> {
+    let mut build = workspace.cargo();
+    build.args(["build", "--locked", "--bins", "--message-format=json-render-diagnostics"]);
+    let messages = build.args(selection).read()?;
+    let built = Message::parse_stream(messages.as_bytes()).find_map(|message| match message {
+        Ok(Message::CompilerArtifact(built))
+            if built.target.name == BINARY && !built.profile.test =>
+        {
+            built.executable
+        }
+        _ => None,
+    });
+    let built = built.context("cargo built no bellows binary")?;
+    let copy = workspace.target().join("bellows-under-test");
+    std::fs::copy(&built, &copy)
+        .with_context(|| format!("cannot copy {built} to {}", copy.display()))?;
+    Ok(copy)
+}
+
+/// clap drops a `--` that comes first, but cargo needs it to tell its own flags from the tests'.
+fn with_separator(rest: &[String], command_line: impl Iterator<Item = String>) -> Vec<String> {
+    let from_separator: Vec<_> = command_line.skip_while(|word| word != "--").collect();
+    if from_separator.len() > rest.len() { from_separator } else { rest.to_vec() }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+    use crate::Task;
+
+    #[test]
+    fn arguments_reach_cargo_as_they_were_typed() {
+        for (typed, passed) in [
+            ("drain", "drain"),
+            ("-- --nocapture", "-- --nocapture"),
+            ("-p a -- --nocapture", "-- --nocapture"),
+            ("--no-fail-fast drain -- --exact", "--no-fail-fast drain -- --exact"),
+        ] {
+            let line: Vec<_> = format!("xtask test {typed}").split(' ').map(String::from).collect();
+            let Task::Test(args) = Task::parse_from(&line) else { panic!("another task") };
+            assert_eq!(with_separator(&args.rest, line.into_iter()).join(" "), passed);
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! The version of every program that the tasks install.
+
+use super::Tool;
+use super::conda::Package;
+
+pub const KUBERNETES_PROGRAMS: &[&str] =
+    &["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
+
+#[derive(Debug)]
+pub enum Source {
+    Conda(&'static [Package]),
+    Crate(&'static str),
+    Python(&'static str),
+}
+
+const ETCD: Package = Package {
+    file: "etcd-3.4.16-ha8f183a_0.tar.bz2",
+    sha256: "0ecaf7feef2caa0eb0d9f7fb5054c40a54d269167020ec870f8697617361e8a4",
+    programs: &["etcd"],
+};
+
+pub fn source(tool: Tool) -> Source {
+    match tool {
+        Tool::Kubernetes133 => Source::Conda(&[
+            ETCD,
+            Package {
+                file: "kubernetes-server-1.33.4-hc050d84_0.conda",
+                sha256: "a961963d4f91b4763933e3ca79fe67572a9a3a3826b1dfea4e159d0aca2f4cb9",
+                programs: KUBERNETES_PROGRAMS,
+            },
+        ]),
+        Tool::Kubernetes134 => Source::Conda(&[
+            ETCD,
+            Package {
+                file: "kubernetes-server-1.34.3-h6950dcc_0.conda",
+                sha256: "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907",
+                programs: KUBERNETES_PROGRAMS,
+            },
+        ]),
+        Tool::CargoDeny => Source::Conda(&[Package {
+            file: "cargo-deny-0.19.0-hb17b654_0.conda",
+            sha256: "2fde7b941f0dbffabd1bbf73bd28bc7f68b122b3aa096fb8da26feca76000ce8",
+            programs: &["cargo-deny"],
+        }]),
+        Tool::Actionlint => Source::Conda(&[Package {
+            file: "actionlint-1.7.12-h8bc977c_0.conda",
+            sha256: "1fff5ee0d83045ef90104ca83f52b4c44feb4ab2036fc7903fe9733f50721209",
+            programs: &["actionlint"],
+        }]),
+        Tool::Shellcheck => Source::Conda(&[Package {
+            file: "shellcheck-0.11.0-ha770c72_1.conda",
+            sha256: "09335c4ce927c3c47ffbe4f13c18b21cc0bf7b661dba8f7caba699f9e9f26bf3",
+            programs: &["shellcheck"],
+        }]),
+        Tool::CargoHack => Source::Crate("cargo-hack@0.6.46"),
+        Tool::Moto => Source::Python("moto[server]==5.2.1"),
+    }
+}
