@@ -44,6 +44,8 @@ pub enum Kept {
     NoPlace(Arc<Pod>),
     /// A pending pod, or one from a node that goes, is counted on to land here.
     Destination,
+    /// Someone took the taint off it during its drain.
+    TaintRemoved,
     /// Its last drain failed, and the next waits until this time.
     DrainFailed(Time),
     /// It is unneeded, and must stay so until this time.
@@ -82,7 +84,7 @@ impl Kept {
             Self::GroupNeeded => "AtomicScaleDownFailed",
             Self::Blocked(..) | Self::AwaitsCompletion(_) => "BlockedByPod",
             Self::NoPlace(_) => "NoPlaceToMovePods",
-            Self::DrainFailed(_) => "RecentlyUnremovable",
+            Self::DrainFailed(_) | Self::TaintRemoved => "RecentlyUnremovable",
             Self::NotRunning
             | Self::UnneededUntil(_)
             | Self::CoolingDown(..)
@@ -123,6 +125,9 @@ impl fmt::Display for Kept {
             Self::NoPlace(pod) => write!(f, "pod {pod} fits on no other node"),
             Self::Destination => {
                 f.write_str("pods that are pending or have to move are counted on to land on it")
+            }
+            Self::TaintRemoved => {
+                write!(f, "its taint {} was removed during the drain", keys::TO_BE_DELETED)
             }
             Self::DrainFailed(until) => {
                 write!(f, "its last drain failed, and the next waits until {until}")

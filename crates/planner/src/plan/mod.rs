@@ -172,3 +172,9 @@ pub struct ExpanderOption {
     /// The pods that it could take.
     pub pods: Vec<Arc<Pod>>,
 }
+
+impl Plan {
+    pub(crate) fn wake_at(&mut self, time: Time) {
+        self.look_again = Some(self.look_again.map_or(time, |known| known.min(time)));
+    }
+}

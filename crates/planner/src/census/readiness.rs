@@ -1,0 +1,177 @@
+//! Whether a node can run pods, will soon, or should have by now.
+
+use std::time::Duration;
+
+use bellows_core::{LabelSet, Node, Sym, Taint, keys};
+use bellows_scheduling::Snapshot;
+use rustc_hash::FxHashSet;
+
+use super::{GroupState, Member};
+use crate::{Gpus, HealthSettings, Input, Memory, NodeCounts};
+
+/// How long a missing label or an unexpected taint is put down to starting. Either may be meant.
+const LABEL_AND_TAINT_PATIENCE: Duration = Duration::from_secs(5 * 60);
+
+const UNREADY_TAINTS: [&str; 5] = [
+    "node.kubernetes.io/not-ready",
+    "node.kubernetes.io/unreachable",
+    "node.kubernetes.io/disk-pressure",
+    "node.kubernetes.io/network-unavailable",
+    "node.cloudprovider.kubernetes.io/uninitialized",
+];
+const STARTUP_PREFIXES: [&str; 2] = [
+    "startup-taint.cluster-autoscaler.kubernetes.io/",
+    "ignore-taint.cluster-autoscaler.kubernetes.io/",
+];
+const PASSING_PREFIXES: [&str; 3] = [
+    "status-taint.cluster-autoscaler.kubernetes.io/",
+    "node.kubernetes.io/",
+    "node.cloudprovider.kubernetes.io/",
+];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum NodeState {
+    Ready,
+    /// Young, and not yet all that it will be.
+    Booting,
+    Unready,
+    /// Ready but for the GPUs that its label promises.
+    LacksGpus,
+    Suspended,
+    Leaving,
+}
+
+impl NodeState {
+    pub(super) fn count_in(self, counts: &mut NodeCounts) {
+        counts.resource_unready += u32::from(self == Self::LacksGpus);
+        *match self {
+            Self::Ready => &mut counts.ready,
+            Self::Booting => &mut counts.not_started,
+            Self::Unready | Self::LacksGpus => &mut counts.unready,
+            Self::Suspended => &mut counts.suspended,
+            Self::Leaving => &mut counts.being_deleted,
+        } += 1;
+    }
+}
+
+fn is_startup(taint: &Taint, settings: &HealthSettings) -> bool {
+    let own_prefixes = settings.startup_taint_prefixes.iter().map(String::as_str);
+    settings.startup_taints.iter().any(|key| taint.key == key.as_str())
+        || STARTUP_PREFIXES
+            .into_iter()
+            .chain(own_prefixes)
+            .any(|prefix| taint.key.starts_with(prefix))
+}
+
+/// Whether the taint tells of one node's state, so that a new node of its group will not keep it.
+pub(super) fn is_passing(taint: &Taint, settings: &HealthSettings) -> bool {
+    is_startup(taint, settings)
+        || [keys::TO_BE_DELETED, keys::DELETION_CANDIDATE].contains(&taint.key.as_str())
+        || settings.status_taints.iter().any(|key| taint.key == key.as_str())
+        || PASSING_PREFIXES.iter().any(|prefix| taint.key.starts_with(prefix))
+}
+
+pub(super) fn classify(
+    members: &mut [Member<'_>],
+    groups: &[GroupState<'_>],
+    snapshot: &Snapshot,
+    memory: &mut Memory,
+    input: &Input<'_>,
+) {
+    let draining: FxHashSet<&Sym> = input.drains.iter().map(|drain| &drain.node).collect();
+    let started_before = std::mem::take(&mut memory.scratch.started);
+    for member in members {
+        let node = &member.node;
+        let group = member.group.map(|index| &groups[index]);
+        let age = input.now.since(node.created);
+        let is_young = age
+            < group
+                .map_or(&input.settings.group_defaults, |group| &group.settings)
+                .max_startup_time;
+        let may_be_booting = is_young && !started_before.contains(&node.uid);
+        let lacks_something = || {
+            let Some(group) = group else { return false };
+            let learned = memory.groups.get(group.id()).and_then(|group| group.template.as_ref());
+            let expected =
+                learned.map(|it| &it.node).or(group.cloud.declared.as_ref().map(|it| &it.node));
+            let is_in_use = || {
+                snapshot
+                    .pods_on(member.id)
+                    .iter()
+                    .any(|pod| !pod.class.is_daemon() && !pod.class.is_static)
+            };
+            expected.is_some_and(|expected| {
+                lacks_resources(node, expected)
+                    || (age < LABEL_AND_TAINT_PATIENCE
+                        && (lacks_labels(node, expected)
+                            || (has_extra_taints(node, expected, input) && !is_in_use())))
+            })
+        };
+        member.state = if node.is_leaving()
+            || draining.contains(&node.name)
+            || memory.deleted.contains_key(&node.name)
+            || !member.counts_toward_target()
+        {
+            NodeState::Leaving
+        } else if node.suspended {
+            NodeState::Suspended
+        } else {
+            match readiness(node, input) {
+                NodeState::Ready if may_be_booting && lacks_something() => NodeState::Booting,
+                NodeState::Ready => NodeState::Ready,
+                _ if may_be_booting => NodeState::Booting,
+                unready => unready,
+            }
+        };
+        // Until its instance is listed, nothing says what a new node should have.
+        if is_young && (!may_be_booting || (member.state == NodeState::Ready && group.is_some())) {
+            memory.scratch.started.insert(node.uid);
+        }
+    }
+}
+
+fn readiness(node: &Node, input: &Input<'_>) -> NodeState {
+    let holds_back = |taint: &Taint| {
+        UNREADY_TAINTS.contains(&taint.key.as_str()) || is_startup(taint, &input.settings.health)
+    };
+    if !node.ready || node.impaired || node.taints.iter().any(holds_back) {
+        NodeState::Unready
+    } else if Gpus::of(node, input.cloud.gpu_label.as_ref()).is_some_and(|gpus| gpus.count == 0)
+        && !has_sliced_gpus(node)
+    {
+        NodeState::LacksGpus
+    } else {
+        NodeState::Ready
+    }
+}
+
+/// A partitioned or shared GPU is offered under another name of the same vendor.
+fn has_sliced_gpus(node: &Node) -> bool {
+    let vendor = |name: &'static str| name.split_inclusive('/').next().unwrap_or(name);
+    node.allocatable
+        .extended()
+        .iter()
+        .any(|(name, _)| keys::GPUS.into_iter().any(|gpu| name.starts_with(vendor(gpu))))
+}
+
+fn lacks_resources(node: &Node, expected: &Node) -> bool {
+    expected
+        .allocatable
+        .extended()
+        .iter()
+        .any(|(name, _)| node.allocatable.extended_amount(name) == 0)
+}
+
+fn lacks_labels(node: &Node, expected: &Node) -> bool {
+    expected
+        .labels
+        .iter()
+        .any(|(key, _)| node.labels.label(key).is_none() && *key != keys::HOSTNAME)
+}
+
+fn has_extra_taints(node: &Node, expected: &Node, input: &Input<'_>) -> bool {
+    let is_expected = |taint: &Taint| {
+        expected.taint(&taint.key).is_some() || is_passing(taint, &input.settings.health)
+    };
+    node.taints.iter().any(|taint| taint.repels() && !is_expected(taint))
+}

@@ -1,0 +1,85 @@
+//! What the planner is told, besides the snapshot.
+
+use std::sync::Arc;
+
+use bellows_core::extender::Verdicts;
+use bellows_core::provider::{GroupId, NodeGroup, Provider, Template};
+use bellows_core::{Sym, Time};
+use rustc_hash::FxHashMap;
+
+use crate::Settings;
+
+/// Everything outside the cluster that a plan depends on.
+pub struct Input<'a> {
+    /// The current time.
+    pub now: Time,
+    /// The user's policy.
+    pub settings: &'a Settings,
+    /// The namespace of the priority expander's ConfigMap.
+    pub namespace: &'a str,
+    /// The provider, for its comparator, processors and keys. Its cloud is never called.
+    pub provider: &'a Provider,
+    /// What is known of the cloud.
+    pub cloud: &'a Cloud,
+    /// The removals that are under way.
+    pub drains: &'a [Drain],
+    /// What scheduler extenders have said.
+    pub verdicts: &'a Verdicts,
+    /// What the gRPC expander has said.
+    pub expander_answer: Option<&'a ExpanderAnswer>,
+}
+
+/// How much to plan.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    /// Only what pending pods need, which is quick.
+    ScaleUp,
+    /// Scale-down too.
+    Everything,
+}
+
+/// What is known of the cloud.
+#[derive(Debug, Clone, Default)]
+pub struct Cloud {
+    /// The groups, in order of name.
+    pub groups: Vec<Group>,
+    /// The node label whose value names a node's kind of GPU.
+    pub gpu_label: Option<Sym>,
+    /// Nodes, by name, that match no listed instance but that the provider says are a group's.
+    pub claimed_nodes: FxHashMap<Sym, GroupId>,
+}
+
+/// What is known of one group.
+#[derive(Debug, Clone, Default)]
+pub struct Group {
+    /// The last good reading, with the increases that have been asked for since.
+    pub spec: NodeGroup,
+    /// When that reading began.
+    pub read_at: Time,
+    /// Why the latest reading failed, if it did.
+    pub unreadable: Option<Sym>,
+    /// Whether a write is under way, or has ended since the reading began.
+    pub changing: bool,
+    /// The provider's template.
+    pub declared: Option<Arc<Template>>,
+    /// The provider's price for a node and an hour.
+    pub price: Option<f64>,
+}
+
+/// A removal that is under way.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Drain {
+    /// The node's name.
+    pub node: Sym,
+    /// Whether it began with no pod to evict.
+    pub empty: bool,
+}
+
+/// The gRPC expander's choice.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ExpanderAnswer {
+    /// The groups that it was offered.
+    pub offered: Vec<GroupId>,
+    /// Those that it kept; `None` keeps all.
+    pub kept: Option<Vec<GroupId>>,
+}

@@ -1,0 +1,98 @@
+//! Finds room for pending pods: on ready nodes, then on nodes that are coming, then on new ones.
+
+mod batch;
+mod disputes;
+mod expander;
+mod fill;
+mod offer;
+mod pending;
+mod priorities;
+mod promises;
+mod purchase;
+
+pub use priorities::PRIORITY_CONFIG_MAP;
+
+use batch::{Batch, Fate, Place};
+use purchase::Purchase;
+
+use crate::census::{Census, NodeState};
+use crate::room::{Slot, Trial};
+use crate::{Input, Memory, Outlook, Plan, ScaleUp};
+
+pub(crate) fn plan(
+    trial: &mut Trial<'_>,
+    census: &Census<'_>,
+    memory: &mut Memory,
+    input: &Input<'_>,
+    plan: &mut Plan,
+) {
+    let mut batches = pending::collect(trial, memory, input, plan);
+    if !census.healthy {
+        batches.into_iter().for_each(|batch| batch.report(census, Outlook::ClusterUnhealthy, plan));
+        return;
+    }
+    if batches.is_empty() && !input.settings.scale_up.enforce_min_size {
+        memory.disputes.clear();
+        return;
+    }
+
+    let places = existing_room(trial, census);
+    disputes::hold_back(&mut batches, &places, trial, memory, input, plan);
+    let mut purchase = Purchase::new(trial, census, input, batches, places);
+    if input.settings.scale_up.enforce_min_size {
+        purchase.raise_to_minimums();
+    }
+    purchase.use_existing_room(memory);
+    purchase.buy(memory, plan);
+
+    let (batches, orders) = purchase.finish(plan);
+    disputes::review(&batches, census, memory, input);
+    for (index, order) in orders.into_iter().enumerate().filter(|(_, order)| order.count > 0) {
+        let group = &census.groups[index];
+        let remembered = memory.group(group.id());
+        remembered.last_scale_up = Some(input.now);
+        remembered.reported_failure_seen = false;
+        remembered.short_since = None;
+        promises::make(remembered, &batches, index);
+        plan.scale_ups.push(ScaleUp {
+            group: group.id().clone(),
+            from: group.cloud.spec.target_size,
+            count: order.count,
+            for_minimum: order.for_minimum,
+            pods: batches
+                .iter()
+                .flat_map(|batch: &Batch| batch.pods_with(Fate::New(index)))
+                .cloned()
+                .collect(),
+        });
+    }
+}
+
+/// Ready nodes, and those on their way as they will be.
+fn existing_room(trial: &mut Trial<'_>, census: &Census<'_>) -> Vec<Place> {
+    let mut places = Vec::new();
+    for member in census.members.iter().filter(|member| member.state == NodeState::Ready) {
+        places.push(Place {
+            slot: Slot { id: member.id, asked_as: member.node.name.clone() },
+            fate: Fate::Ready,
+        });
+    }
+    for member in census.members.iter().filter(|member| member.state == NodeState::Booting) {
+        if let Some(blueprint) = census.blueprint_of(member) {
+            blueprint.complete(trial.snapshot, member.id);
+            places.push(Place {
+                slot: Slot { id: member.id, asked_as: blueprint.node.name.clone() },
+                fate: Fate::Upcoming,
+            });
+        }
+    }
+    for group in &census.groups {
+        if let Some(blueprint) = &group.blueprint {
+            let awaited = group.awaited.min(group.cloud.spec.max_size);
+            places.extend(
+                (0..awaited).map(|_| Place { slot: trial.open(blueprint), fate: Fate::Upcoming }),
+            );
+        }
+    }
+    places
+}

@@ -1,0 +1,365 @@
+//! Buys one node at a time, each from the group that ranks best for the pods still left. So one plan
+//! can mix groups, and a spread constraint draws from each zone in turn.
+
+use bellows_core::Resources;
+
+use super::batch::{Batch, Fate, Place};
+use super::expander::{self, Rank, Ranking};
+use super::offer::{self, Offer, Order};
+use super::{fill, promises};
+use crate::census::Census;
+use crate::limits::{MAX_NODES_FLAG, Usage};
+use crate::prices::Tariff;
+use crate::room::Trial;
+use crate::{Input, Memory, Notice, Obstacle, Outlook, Plan};
+
+/// What a pod is worth beyond its requests, so that one that asks for nothing still counts.
+const VALUE_OF_A_POD: f64 = 1e-5;
+/// A node is kept if the filters let it be filled at least this well, against the arithmetic.
+const GOOD_ENOUGH: f64 = 0.9;
+
+pub(super) struct Purchase<'a, 's> {
+    trial: &'a mut Trial<'s>,
+    census: &'a Census<'a>,
+    input: &'a Input<'a>,
+    tariff: Tariff,
+    batches: Vec<Batch>,
+    /// The batches that have pods left, most urgent first.
+    queue: Vec<usize>,
+    /// The least that any pod asks for, of each resource.
+    smallest: Resources,
+    /// Nodes that may have room left.
+    places: Vec<Place>,
+    /// By group.
+    orders: Vec<Order>,
+    usage: Usage<'a>,
+}
+
+impl<'a, 's> Purchase<'a, 's> {
+    pub(super) fn new(
+        trial: &'a mut Trial<'s>,
+        census: &'a Census<'a>,
+        input: &'a Input<'a>,
+        mut batches: Vec<Batch>,
+        mut places: Vec<Place>,
+    ) -> Self {
+        let machines =
+            census.groups.iter().filter_map(|group| Some(&group.blueprint.as_ref()?.node.capacity));
+        let tariff = Tariff::for_machines(machines);
+        batches
+            .iter_mut()
+            .for_each(|batch| batch.value = tariff.value(batch.requests()) + VALUE_OF_A_POD);
+        batches.sort_by(fill::by_urgency);
+        let least = |amount: fn(&Resources) -> i64| {
+            batches.iter().map(|batch| amount(batch.requests())).min().unwrap_or(0)
+        };
+        let mut smallest = Resources::default();
+        (smallest.cpu, smallest.memory, smallest.pods) =
+            (least(|it| it.cpu), least(|it| it.memory), least(|it| it.pods));
+        places.retain(|place| trial.has_room(place.slot.id, &smallest));
+        let (orders, usage) =
+            (vec![Order::default(); census.groups.len()], census.most_usage(input));
+        Self {
+            trial,
+            census,
+            input,
+            tariff,
+            queue: (0..batches.len()).collect(),
+            batches,
+            smallest,
+            places,
+            orders,
+            usage,
+        }
+    }
+
+    /// Adds a node to each short group in turn, so that a limit is shared out fairly.
+    pub(super) fn raise_to_minimums(&mut self) {
+        let mut short: Vec<usize> = (0..self.census.groups.len()).collect();
+        while !short.is_empty() {
+            short.retain(|&index| {
+                let spec = &self.census.groups[index].cloud.spec;
+                let is_short = spec.target_size + self.orders[index].count < spec.min_size;
+                let Some(step) = self.next_step(index).ok().filter(|_| is_short) else {
+                    return false;
+                };
+                self.order(index, step);
+                self.open(index, step);
+                self.orders[index].for_minimum += step;
+                true
+            });
+        }
+    }
+
+    /// Pods that have been bought for go first, and are not left over even if they now fail to fit.
+    pub(super) fn use_existing_room(&mut self, memory: &Memory) {
+        let covered = promises::covered(memory, &self.batches);
+        let mut order = self.queue.clone();
+        order.sort_by_key(|index| covered[*index] == 0);
+        for index in order {
+            let batch = &mut self.batches[index];
+            if batch.place_anywhere(self.trial, &self.places) > 0 {
+                self.places.retain(|place| self.trial.has_room(place.slot.id, &self.smallest));
+            }
+            if batch.fates.len() < covered[index] {
+                batch.settle_at(covered[index], self.trial);
+            }
+        }
+        self.place_followers();
+    }
+
+    /// Gives another chance to pods that wait for others: to run beside, or to even out a spread.
+    fn place_followers(&mut self) {
+        for batch in self
+            .batches
+            .iter_mut()
+            .filter(|batch| batch.remaining() > 0 && batch.opens_room_for_itself())
+        {
+            batch.place_anywhere(self.trial, &self.places);
+        }
+        self.sort_queue();
+    }
+
+    pub(super) fn buy(&mut self, memory: &Memory, plan: &mut Plan) {
+        if self.queue.is_empty() {
+            return;
+        }
+        let census = self.census;
+        let growable: Vec<usize> =
+            (0..census.groups.len()).filter(|index| self.next_step(*index).is_ok()).collect();
+        let offer =
+            |index: usize| Offer::new(index, &census.groups[index], &self.batches, self.trial);
+        let mut offers: Vec<Offer<'a>> = growable.into_iter().filter_map(offer).collect();
+        expander::consult(&mut offers, &self.batches, self.input, plan);
+        if offers.is_empty() {
+            return;
+        }
+        let ranking = Ranking::new(
+            &offers,
+            &self.batches,
+            &self.tariff,
+            self.trial.snapshot,
+            memory,
+            self.input,
+            plan,
+        );
+        loop {
+            let before = self.remaining();
+            self.buy_while_it_helps(&mut offers, &ranking);
+            if self.remaining() == before {
+                return;
+            }
+            self.place_followers();
+            offers.iter_mut().for_each(|offer| offer.shut_out.clear());
+        }
+    }
+
+    fn buy_while_it_helps(&mut self, offers: &mut [Offer<'a>], ranking: &Ranking) {
+        // Fills get worse as pods run out, so an old rank is an upper bound, near enough, and only
+        // the leader needs working out again. All are, each time that a tenth of the pods is placed.
+        let mut ranks: Vec<Option<Rank>> = vec![None; offers.len()];
+        let mut refresh_at = usize::MAX;
+        while !self.queue.is_empty() {
+            let remaining = self.remaining();
+            if remaining <= refresh_at {
+                refresh_at = remaining * 9 / 10;
+                (0..offers.len())
+                    .for_each(|at| ranks[at] = self.refill(at, &mut offers[at], ranking));
+            }
+            let Some(best) = (0..offers.len())
+                .rev()
+                .filter(|at| ranks[*at].is_some())
+                .max_by_key(|at| &ranks[*at])
+            else {
+                return;
+            };
+            if offers[best].is_stale {
+                ranks[best] = self.refill(best, &mut offers[best], ranking);
+                continue;
+            }
+            let (chosen, fill) = (self.balance(best, offers, ranking), offers[best].fill.clone());
+            let moved = self.try_node(&mut offers[chosen], &fill);
+            for (at, offer) in offers.iter_mut().enumerate() {
+                offer.is_stale |= !moved.is_empty() || at == chosen;
+                let shut_out = offer.shut_out.len();
+                offer.shut_out.retain(|batch| !moved.contains(batch));
+                if offer.shut_out.len() < shut_out {
+                    ranks[at] = self.refill(at, offer, ranking);
+                }
+            }
+        }
+    }
+
+    fn refill(&self, position: usize, offer: &mut Offer<'_>, ranking: &Ranking) -> Option<Rank> {
+        offer.is_stale = false;
+        self.next_step(offer.index).ok()?;
+        let order = self.queue.iter().copied().filter(|batch| offer.takes(*batch));
+        offer.fill = fill::first_fit(&offer.blueprint.free, &self.smallest, &self.batches, order);
+        (!offer.fill.takes.is_empty()).then(|| ranking.rank(position, offer))
+    }
+
+    /// The smallest of the groups that are like the winner and can take the same pods.
+    fn balance(&self, winner: usize, offers: &[Offer<'_>], ranking: &Ranking) -> usize {
+        if !self.input.settings.scale_up.balance_similar_groups {
+            return winner;
+        }
+        let size = |at: &usize| {
+            offers[*at].group.cloud.spec.target_size + self.orders[offers[*at].index].count
+        };
+        let won = &offers[winner];
+        let can_stand_in = |at: &usize| {
+            let other = &offers[*at];
+            size(at) < size(&winner)
+                && ranking.may_stand_in(winner, *at)
+                && won.fill.takes.iter().all(|(batch, _)| other.takes(*batch))
+                && won.group.is_like(other.group, self.input)
+                && self.next_step(other.index).is_ok()
+        };
+        (0..offers.len()).filter(can_stand_in).min_by_key(size).unwrap_or(winner)
+    }
+
+    /// Opens a node and fills it under the real filters. Returns the batches that gained, or, having
+    /// undone it all and noted who was refused, none.
+    fn try_node(&mut self, offer: &mut Offer<'_>, fill: &fill::Fill) -> Vec<usize> {
+        let Ok(step) = self.next_step(offer.index) else { return Vec::new() };
+        let start = self.trial.snapshot.mark();
+        let place = Place { slot: self.trial.open(offer.blueprint), fate: Fate::New(offer.index) };
+        let mut placed: Vec<(usize, usize)> = Vec::new();
+        let mut refused = Vec::new();
+        for &(index, count) in &fill.takes {
+            match self.batches[index].place_on(self.trial, &place, count) {
+                0 => refused.push(index),
+                count => placed.push((index, count)),
+            }
+        }
+        let mut has_room = self.trial.has_room(place.slot.id, &self.smallest);
+        for &index in self.queue.iter().filter(|index| offer.suits[**index]) {
+            if !has_room {
+                break;
+            }
+            if let count @ 1.. = self.batches[index].place_on(self.trial, &place, usize::MAX) {
+                placed.push((index, count));
+                has_room = self.trial.has_room(place.slot.id, &self.smallest);
+            }
+        }
+
+        let value: f64 =
+            placed.iter().map(|(index, count)| self.batches[*index].value * *count as f64).sum();
+        if !refused.is_empty() && value < fill.value * GOOD_ENOUGH {
+            self.trial.snapshot.rollback(start);
+            for (index, count) in placed {
+                let batch = &mut self.batches[index];
+                batch.settle_at(batch.fates.len() - count, self.trial);
+            }
+            offer.shut_out.extend(refused);
+            return Vec::new();
+        }
+
+        self.order(offer.index, step);
+        self.places.extend(has_room.then_some(place));
+        self.open(offer.index, step - 1);
+        let moved: Vec<usize> = if step > 1 {
+            self.queue.clone()
+        } else {
+            placed.into_iter().map(|(index, _)| index).collect()
+        };
+        for &index in &moved {
+            let batch = &mut self.batches[index];
+            if (step > 1 || batch.opens_room_for_itself())
+                && batch.place_anywhere(self.trial, &self.places) > 0
+            {
+                self.places.retain(|place| self.trial.has_room(place.slot.id, &self.smallest));
+            }
+        }
+        self.sort_queue();
+        moved
+    }
+
+    fn next_step(&self, group: usize) -> Result<u32, Obstacle> {
+        offer::next_step(&self.census.groups[group], self.orders[group], &self.usage, self.input)
+    }
+
+    fn order(&mut self, group: usize, count: u32) {
+        self.orders[group].count += count;
+        if let Some(blueprint) = &self.census.groups[group].blueprint {
+            self.usage.add(&blueprint.node, count.into());
+        }
+    }
+
+    fn open(&mut self, group: usize, count: u32) {
+        if let Some(blueprint) = &self.census.groups[group].blueprint {
+            self.places.extend(
+                (0..count)
+                    .map(|_| Place { slot: self.trial.open(blueprint), fate: Fate::New(group) }),
+            );
+        }
+    }
+
+    fn sort_queue(&mut self) {
+        self.queue.retain(|index| self.batches[*index].remaining() > 0);
+        self.queue.sort_by(|a, b| fill::by_urgency(&self.batches[*a], &self.batches[*b]));
+    }
+
+    fn remaining(&self) -> usize {
+        self.queue.iter().map(|index| self.batches[*index].remaining()).sum()
+    }
+
+    /// Writes every pod's outlook to the plan.
+    pub(super) fn finish(mut self, plan: &mut Plan) -> (Vec<Batch>, Vec<Order>) {
+        let mut obstacles = vec![Vec::new(); self.batches.len()];
+        if !self.queue.is_empty() {
+            (0..self.census.groups.len()).for_each(|group| self.explain(group, &mut obstacles));
+        }
+        if obstacles
+            .iter()
+            .flatten()
+            .any(|(_, obstacle)| *obstacle == Obstacle::Limit(MAX_NODES_FLAG))
+        {
+            plan.notices.push(Notice::MaxNodesReached(self.input.settings.limits.max_nodes));
+        }
+        for (batch, obstacles) in self.batches.iter().zip(obstacles) {
+            let is_asked_about = plan.expander_question.is_some()
+                && obstacles.iter().any(|(_, it)| *it == Obstacle::NotChosen);
+            batch.report(
+                self.census,
+                if is_asked_about {
+                    Outlook::AwaitsAnswer
+                } else {
+                    Outlook::NoGroupHelps(obstacles)
+                },
+                plan,
+            );
+        }
+        (self.batches, self.orders)
+    }
+
+    /// Notes why the group does not help each batch that has pods left. A node that would not suit
+    /// the pod is the deeper reason, so it comes before a limit.
+    fn explain(
+        &mut self,
+        index: usize,
+        obstacles: &mut [Vec<(bellows_core::provider::GroupId, Obstacle)>],
+    ) {
+        let group = &self.census.groups[index];
+        let closed = self.next_step(index).err().unwrap_or(Obstacle::NotChosen);
+        let start = self.trial.snapshot.mark();
+        let slot = group.blueprint.as_ref().map(|blueprint| self.trial.open(blueprint));
+        for &at in &self.queue {
+            let batch = &self.batches[at];
+            let unsuited = slot.as_ref().and_then(|slot| {
+                let extender = || match batch.extended.on(&slot.asked_as) {
+                    Some(answer) => answer.err().cloned().map(Obstacle::Extender),
+                    None => Some(Obstacle::Extender("no answer yet".into())),
+                };
+                self.trial
+                    .snapshot
+                    .check(&batch.query, slot.id)
+                    .err()
+                    .map(Obstacle::Refused)
+                    .or_else(extender)
+            });
+            obstacles[at].push((group.id().clone(), unsuited.unwrap_or_else(|| closed.clone())));
+        }
+        self.trial.snapshot.rollback(start);
+    }
+}
