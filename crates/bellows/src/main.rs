@@ -1,3 +1,42 @@
-//! A Kubernetes node autoscaler.
+//! Bellows, a Kubernetes node autoscaler.
 
-fn main() {}
+mod commands;
+mod config;
+mod election;
+mod expander;
+mod flags;
+mod health;
+mod logging;
+mod metrics;
+mod process;
+mod server;
+
+use std::io;
+use std::process::ExitCode;
+
+use flags::UsageError;
+
+fn main() -> ExitCode {
+    install_tls_backend();
+    let Err(error) = arguments().and_then(|arguments| commands::dispatch(&arguments)) else {
+        return ExitCode::SUCCESS;
+    };
+    if error.downcast_ref().is_some_and(|it: &io::Error| it.kind() == io::ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    eprintln!("error: {error:#}");
+    ExitCode::from(if error.is::<UsageError>() { 2 } else { 1 })
+}
+
+#[expect(deprecated, reason = "ring is the one TLS backend of this workspace")]
+fn install_tls_backend() {
+    // The error only says that one is installed already.
+    drop(rustls::crypto::ring::default_provider().install_default());
+}
+
+fn arguments() -> anyhow::Result<Vec<String>> {
+    let text = |word: std::ffi::OsString| {
+        word.into_string().map_err(|word| UsageError(format!("{word:?} is not UTF-8 text")).into())
+    };
+    std::env::args_os().skip(1).map(text).collect()
+}

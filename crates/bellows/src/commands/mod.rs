@@ -1,0 +1,72 @@
+//! The subcommands. Each has a file, and a line in [`COMMANDS`].
+
+mod check;
+mod providers;
+mod run;
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+
+use crate::flags::{self, UsageError};
+
+struct Command {
+    name: &'static str,
+    summary: &'static str,
+    /// Takes the words after the name.
+    run: fn(&[String]) -> Result<()>,
+}
+
+const COMMANDS: &[Command] = &[
+    Command {
+        name: "check",
+        summary: "Validate flags and the files that they name, connecting to nothing",
+        run: check::main,
+    },
+    Command {
+        name: "providers",
+        summary: "List the cloud providers that are compiled in",
+        run: providers::main,
+    },
+];
+
+pub fn dispatch(arguments: &[String]) -> Result<()> {
+    match arguments.split_first() {
+        Some((word, _)) if word == "--version" => {
+            print(&format!("bellows {}\n", env!("CARGO_PKG_VERSION")))
+        }
+        Some((word, _)) if word == "help" => run::main(&["--help".to_owned()]),
+        Some((word, rest)) if !word.starts_with('-') && !word.is_empty() => {
+            let command = COMMANDS.iter().find(|command| command.name == word);
+            (command.ok_or_else(|| unknown(word))?.run)(rest)
+        }
+        _ => run::main(arguments),
+    }
+}
+
+fn unknown(word: &str) -> UsageError {
+    let names = COMMANDS.iter().map(|command| command.name);
+    let fix = match flags::nearest(word, names.clone()) {
+        Some(name) => format!("did you mean `bellows {name}`?"),
+        None => format!("the commands are {}", names.collect::<Vec<_>>().join(", ")),
+    };
+    UsageError(format!("unknown command {word:?}: {fix}"))
+}
+
+/// The top of `bellows --help`.
+fn overview() -> String {
+    let line = |command: &Command| format!("  {:<12}{}\n", command.name, command.summary);
+    format!(
+        "Bellows is a Kubernetes node autoscaler.\n\n\
+         Usage: bellows [FLAGS]          run the autoscaler, on Cluster Autoscaler's flags\n\
+         \x20      bellows COMMAND [FLAGS]\n\
+         \x20      bellows --version\n\n\
+         Commands:\n{}",
+        COMMANDS.iter().map(line).collect::<String>()
+    )
+}
+
+/// Writes to standard output. Unlike `print!`, it does not panic when a pipe's reader has left.
+fn print(text: &str) -> Result<()> {
+    Ok(io::stdout().lock().write_all(text.as_bytes())?)
+}

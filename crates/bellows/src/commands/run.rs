@@ -1,0 +1,99 @@
+//! `bellows` with no subcommand: the autoscaler.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use bellows_cluster::Kubernetes;
+use bellows_controller::{Controller, ExternalExpander, Observer, Outcome};
+use bellows_planner::Plan;
+use bellows_scheduling::Snapshot;
+
+use super::{overview, print};
+use crate::config::{self, Config, Loaded};
+use crate::flags::wants_help;
+use crate::health::Health;
+use crate::metrics::Metrics;
+use crate::process::{Process, SystemClock};
+use crate::server;
+
+// With the controller's 20 seconds and the lease's release, these fit in a pod's 30 seconds of grace.
+const PROVIDER_SHUTDOWN: Duration = Duration::from_secs(4);
+const LAST_EVENTS: Duration = Duration::from_secs(1);
+
+pub fn main(arguments: &[String]) -> Result<()> {
+    if wants_help(arguments) {
+        return print(&config::table().help(&overview()));
+    }
+    let (config, given) = Config::parse(arguments)?;
+    given.without_operands()?;
+    config.logging.install()?;
+    for warning in &given.warnings {
+        tracing::warn!("{warning}");
+    }
+    let loaded = config.load()?;
+    let monitor = Arc::new(Monitor {
+        metrics: Arc::new(Metrics::new(&config.controller.planner.limits, config.group_metrics)?),
+        health: Arc::new(Health::new(config.health)),
+    });
+    Process::run(async |process| {
+        let cluster = Arc::new(Kubernetes::connect(&config.connection, config.reporting.clone())?);
+        let routes = server::routes(monitor.metrics.clone(), monitor.health.clone());
+        server::serve(process, &config.address, routes)?;
+        let (version, provider) = (env!("CARGO_PKG_VERSION"), loaded.factory.name());
+        tracing::info!("Bellows {version} is starting, with the provider {provider}");
+        let work = autoscale(process, &config, loaded, cluster, monitor);
+        config.election.lead(process, &config.connection, work).await
+    })
+}
+
+async fn autoscale(
+    process: &Process,
+    config: &Config,
+    loaded: Loaded,
+    cluster: Arc<Kubernetes>,
+    monitor: Arc<Monitor>,
+) -> Result<()> {
+    monitor.health.start();
+    // Only now, since building a provider may write.
+    let build = bellows_builder::build(loaded.factory, &config.provider, &config.balancing_labels);
+    let Some(provider) = process.stop.run_until_cancelled(build).await.transpose()? else {
+        return Ok(());
+    };
+    let cloud = provider.cloud.clone();
+    let expander = loaded.expander.map(|it| Arc::new(it) as Arc<dyn ExternalExpander>);
+    let controller = Controller {
+        settings: config.controller.clone(),
+        snapshot: Snapshot::new(loaded.profiles, loaded.filters),
+        cluster: cluster.clone(),
+        provider,
+        clock: Arc::new(SystemClock),
+        observer: monitor,
+        extenders: None,
+        expander,
+    };
+    controller.run(process.stop.cancelled()).await;
+    if tokio::time::timeout(PROVIDER_SHUTDOWN, cloud.shut_down()).await.is_err() {
+        tracing::warn!("the provider did not shut down in time");
+    }
+    cluster.flush_events(LAST_EVENTS).await;
+    Ok(())
+}
+
+struct Monitor {
+    metrics: Arc<Metrics>,
+    health: Arc<Health>,
+}
+
+impl Observer for Monitor {
+    fn planned(&self, plan: &Plan, took: Duration) {
+        self.metrics.planned(plan, took);
+    }
+
+    fn happened(&self, outcome: &Outcome) {
+        if let Outcome::Scanned(result) = outcome {
+            self.health.scanned(result.clone());
+        }
+        self.metrics.happened(outcome);
+    }
+}

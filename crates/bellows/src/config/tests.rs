@@ -1,0 +1,98 @@
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::*;
+
+fn parse(line: &str) -> Result<(Config, Given)> {
+    Config::parse(&line.split_whitespace().map(str::to_owned).collect::<Vec<_>>())
+}
+
+/// Run with `BELLOWS_UPDATE_DOCS=1` to bring the page up to date.
+#[test]
+fn the_compatibility_page_matches_the_table() {
+    const MARKER: &str =
+        "<!-- The rest is generated: BELLOWS_UPDATE_DOCS=1 cargo test -p bellows -->\n";
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/compatibility.md");
+    let page = std::fs::read_to_string(path).unwrap();
+    let (prose, _) = page.split_once(MARKER).unwrap();
+    let expected = format!("{prose}{MARKER}{}", Table::new(common_topics()).markdown());
+    if std::env::var_os("BELLOWS_UPDATE_DOCS").is_some() {
+        std::fs::write(path, &expected).unwrap();
+    }
+    assert!(std::fs::read_to_string(path).unwrap() == expected, "{path} is out of date: {MARKER}");
+}
+
+#[test]
+fn each_flag_is_declared_once_and_accepts_its_own_default() {
+    let mut names = BTreeSet::new();
+    for Flag { name, default, .. } in table().flags() {
+        assert!(names.insert(*name), "--{name} is declared twice");
+        if !default.is_empty() {
+            parse(&format!("--{name}={default}")).unwrap();
+        }
+    }
+}
+
+#[test]
+fn the_tables_defaults_are_those_of_the_libraries() {
+    let (config, given) = parse("").unwrap();
+    assert_eq!(config.controller, Settings::default());
+    assert_eq!(config.provider.balancing, Default::default());
+    assert_eq!(format!("{:?}", config.connection), format!("{:?}", Connection::default()));
+    assert_eq!(format!("{:?}", config.reporting), format!("{:?}", Reporting::default()));
+    assert!(config.provider.flags.is_empty());
+    assert_eq!(given.warnings, [""; 0]);
+}
+
+#[test]
+fn no_two_flags_do_the_same_and_none_does_nothing() {
+    let outcome = |line: &str| {
+        let (mut config, given) = parse(line).ok()?;
+        config.election.lease.identity.clear();
+        Some((format!("{config:?}"), given.warnings))
+    };
+    let mut seen = BTreeSet::from([outcome("").unwrap()]);
+    let samples = "true false 7 11s 3s 1:2 a:1:2 1:2:a json error random application/json";
+    for Flag { name, default, .. } in table().flags().filter(|flag| flag.name != "ignore-taint") {
+        let others = samples.split(' ').filter(|sample| sample != default);
+        // A flag that takes none of them is refused, which is not nothing.
+        if let Some(changed) = others.into_iter().find_map(|it| outcome(&format!("--{name}={it}")))
+        {
+            assert!(seen.insert(changed), "--{name} changes nothing of its own");
+        }
+    }
+}
+
+#[test]
+fn the_syntax_is_that_of_pflag() {
+    let (config, given) = parse(
+        "--scan_interval 1m30s --max-nodes-total=5 --max-nodes-total=0x10 --leader-elect=F \
+         --balance-similar-node-groups --expendable-pods-priority-cutoff -3 -v4 -v 4 -v=4 \
+         --nodes=0:3:a,b:c --nodes 1:2:d --bypassed-scheduler-names=a,b --bypassed-scheduler-names=c \
+         --startup-taint=x --ignore-taint=y --drain-priority-config=0:60,1000:5 --cloud-config= \
+         --enable-provisioning-requests --enable-provisioning-requests=0 --namespace=scaling",
+    )
+    .unwrap();
+    let planner = &config.controller.planner;
+    assert_eq!(config.controller.scan_interval, Duration::from_secs(90));
+    assert_eq!(planner.limits.max_nodes, 16);
+    assert!(!config.election.enabled && planner.scale_up.balance_similar_groups);
+    assert_eq!(planner.pods.expendable_below, -3);
+    assert_eq!(
+        config.provider.groups.iter().map(|it| &it.name).collect::<Vec<_>>(),
+        ["a,b:c", "d"]
+    );
+    assert_eq!(planner.pods.bypassed_schedulers, ["a", "b", "c"]);
+    assert_eq!(planner.health.startup_taints, ["x", "y"]);
+    assert_eq!(config.controller.drain.priority_steps, [(0, 60), (1000, 5)]);
+    assert_eq!(config.provider.cloud_config, None);
+    assert_eq!([config.election.lease.namespace, config.reporting.namespace], ["scaling"; 2]);
+    assert_eq!((given.warnings, given.operands), (vec![], vec![]));
+}
+
+#[test]
+fn a_boolean_takes_a_value_only_after_an_equals_sign() {
+    let (config, given) = parse("--enforce-node-group-min-size false").unwrap();
+    assert!(config.controller.planner.scale_up.enforce_min_size);
+    assert!(given.warnings[0].ends_with("write --enforce-node-group-min-size=false"));
+}

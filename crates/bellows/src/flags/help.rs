@@ -1,0 +1,72 @@
+//! Shows a table to people.
+
+use super::{Flag, Kind, Support, Table};
+
+impl<C> Table<C> {
+    /// The text of `--help`: the flags that have an effect, and the names of the others.
+    pub fn help(&self, introduction: &str) -> String {
+        let mut text = introduction.to_owned();
+        for topic in &self.topics {
+            let is_implemented =
+                |flag: &&Flag<C>| matches!(flag.action.support, Support::Implemented(_));
+            let entries: String = topic.flags.iter().filter(is_implemented).map(entry).collect();
+            if !entries.is_empty() {
+                text += &format!("\n{}:\n{entries}", topic.title);
+            }
+        }
+        let ignored = self.names(|support| matches!(support, Support::Ignored));
+        let refused = self.names(|support| matches!(support, Support::Refused));
+        for (title, names) in [
+            ("Accepted with a warning, since they have no effect", ignored),
+            ("Refused, unless left at their defaults", refused),
+        ] {
+            if !names.is_empty() {
+                text += &format!("\n{title}:\n{names}");
+            }
+        }
+        text
+    }
+
+    fn names(&self, wanted: fn(&Support<C>) -> bool) -> String {
+        let flags = self.flags().filter(|flag| wanted(&flag.action.support));
+        flags.map(|flag| format!("  --{}\n", flag.name)).collect()
+    }
+
+    /// The tables of the documentation.
+    #[cfg(test)]
+    pub fn markdown(&self) -> String {
+        let row = |flag: &Flag<C>| {
+            let support = match flag.action.support {
+                Support::Implemented(_) if flag.action.repeatable => "Yes, repeatable",
+                Support::Implemented(_) => "Yes",
+                Support::Ignored => "Warns",
+                Support::Refused => "Refused",
+            };
+            let Flag { name, default, help, .. } = flag;
+            let default = if default.is_empty() { String::new() } else { format!("`{default}`") };
+            format!("| `--{name}` | {default} | {support} | {help} |\n")
+        };
+        let tables = self.topics.iter().map(|topic| {
+            let rows: String = topic.flags.iter().map(row).collect();
+            format!(
+                "\n### {}\n\n| Flag | Default | Works | Notes |\n|---|---|---|---|\n{rows}",
+                topic.title
+            )
+        });
+        tables.collect()
+    }
+}
+
+fn entry<C>(flag: &Flag<C>) -> String {
+    let Flag { name, default, action, help } = flag;
+    let value = match action.kind {
+        Kind::Bool => "[=BOOL]".to_owned(),
+        kind => format!("={}", kind.placeholder()),
+    };
+    let note = match (action.repeatable, *default) {
+        (true, _) => "  (repeatable)".to_owned(),
+        (false, "") => String::new(),
+        (false, default) => format!("  (default: {default})"),
+    };
+    format!("  --{name}{value}{note}\n        {help}\n")
+}

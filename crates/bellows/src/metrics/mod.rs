@@ -1,0 +1,288 @@
+//! The `cluster_autoscaler_*` metrics, made from the controller's plans and their outcomes.
+
+mod quantiles;
+mod series;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
+
+use bellows_controller::{Observer, Outcome};
+use bellows_core::Clock;
+use bellows_core::provider::GroupId;
+use bellows_planner::{
+    CleanupAction, Gpus, GroupReport, Kept, Limits, Notice, Obstacle, Outlook, Plan, ScaleDown,
+};
+use parking_lot::Mutex;
+use prometheus::{CounterVec, GaugeVec, Registry, TextEncoder};
+
+use crate::process::SystemClock;
+use quantiles::Quantiles;
+use series::Series;
+
+const GIB: f64 = (1u64 << 30) as f64;
+const CLOUD_ERROR: &str = "cloudProviderError";
+const API_ERROR: &str = "apiCallError";
+const TIMEOUT: &str = "timeout";
+
+pub struct Metrics {
+    registry: Registry,
+    /// Locked so that a scrape never sees a plan half recorded.
+    state: Mutex<State>,
+}
+
+struct State {
+    series: Series,
+    quantiles: Quantiles,
+    gpus: HashMap<GroupId, Gpus>,
+    max_nodes: u32,
+    per_group: bool,
+}
+
+fn set(gauge: &GaugeVec, labels: &[&str], value: impl Into<f64>) {
+    gauge.with_label_values(labels).set(value.into());
+}
+
+fn add(counter: &CounterVec, labels: &[&str], amount: usize) {
+    counter.with_label_values(labels).inc_by(amount as f64);
+}
+
+impl Metrics {
+    pub fn new(limits: &Limits, per_group: bool) -> prometheus::Result<Self> {
+        let registry = Registry::new_custom(Some("cluster_autoscaler".to_owned()), None)?;
+        let series = Series::register(&registry)?;
+        for (gauge, range, unit) in [
+            (&series.cpu_limits_cores, &limits.cores, 1.0),
+            (&series.memory_limits_bytes, &limits.memory_gib, GIB),
+        ] {
+            set(gauge, &["minimum"], *range.start() as f64 * unit);
+            set(gauge, &["maximum"], *range.end() as f64 * unit);
+        }
+        // An alert on a rate misses the first step of a counter that did not start at zero.
+        add(&series.scaled_up_nodes_total, &["", "", ""], 0);
+        add(&series.old_unregistered_nodes_removed_count, &[], 0);
+        for reason in ["empty", "underutilized", "unready"] {
+            add(&series.scaled_down_nodes_total, &[reason, "", "", ""], 0);
+        }
+        for reason in [CLOUD_ERROR, API_ERROR, TIMEOUT] {
+            add(&series.failed_scale_ups_total, &[reason, "", "", ""], 0);
+        }
+        for kind in [CLOUD_ERROR, API_ERROR] {
+            add(&series.errors_total, &[kind], 0);
+        }
+        for result in ["succeeded", "failed"] {
+            add(&series.evicted_pods_total, &[result], 0);
+        }
+        let (quantiles, gpus) = Default::default();
+        let state = State { series, quantiles, gpus, max_nodes: limits.max_nodes, per_group };
+        Ok(Self { registry, state: Mutex::new(state) })
+    }
+
+    /// Everything, in Prometheus' text format.
+    pub fn render(&self) -> prometheus::Result<String> {
+        let state = self.state.lock();
+        let (families, quantiles) = (self.registry.gather(), state.quantiles.render());
+        drop(state);
+        Ok(TextEncoder.encode_to_string(&families)? + &quantiles)
+    }
+}
+
+impl Observer for Metrics {
+    fn planned(&self, plan: &Plan, took: Duration) {
+        let mut state = self.state.lock();
+        state.cluster(plan);
+        state.groups(&plan.groups);
+        state.pending(plan);
+        state.active(&["scaleUp"]);
+        if let Some(scale_down) = &plan.scale_down {
+            state.scale_down(scale_down);
+            state.active(&["scaleDown"]);
+        }
+        let part = if plan.scale_down.is_some() { "findUnneeded" } else { "scaleUp" };
+        for function in ["main", part] {
+            let histogram = state.series.function_duration_seconds.with_label_values(&[function]);
+            histogram.observe(took.as_secs_f64());
+            state.quantiles.observe(function, took.as_secs_f64());
+        }
+        for notice in &plan.notices {
+            match notice {
+                Notice::ScaleUpFailed(group, _) => state.scale_up_failed(group, CLOUD_ERROR),
+                Notice::ScaleUpTimedOut(group) => state.scale_up_failed(group, TIMEOUT),
+                _ => {}
+            }
+        }
+    }
+
+    fn happened(&self, outcome: &Outcome) {
+        let state = self.state.lock();
+        let series = &state.series;
+        match outcome {
+            Outcome::Scanned(Ok(())) => state.active(&["main", "autoscaling"]),
+            Outcome::Scanned(Err(_)) => {
+                state.active(&["main"]);
+                add(&series.errors_total, &[API_ERROR], 1);
+            }
+            Outcome::ScaledUp { group, count, result: Ok(()) } => {
+                let counters = [&series.scaled_up_nodes_total, &series.scaled_up_gpu_nodes_total];
+                state.count(counters, None, group, *count as usize);
+            }
+            Outcome::ScaledUp { group, count, result: Err(_) } => {
+                state.scale_up_failed(group, CLOUD_ERROR);
+                add(&series.failed_node_creations_total, &[CLOUD_ERROR], *count as usize);
+                add(&series.errors_total, &[CLOUD_ERROR], 1);
+            }
+            Outcome::Evicted(_, result) => {
+                let result = if result.is_ok() { "succeeded" } else { "failed" };
+                add(&series.evicted_pods_total, &[result], 1);
+            }
+            Outcome::Removed(removal, Ok(())) => {
+                let counters =
+                    [&series.scaled_down_nodes_total, &series.scaled_down_gpu_nodes_total];
+                state.count(counters, Some(&removal.reason.to_string()), &removal.group, 1);
+            }
+            Outcome::CleanedUp(cleanup, Ok(())) => state.cleaned_up(&cleanup.action),
+            Outcome::CleanedUp(_, Err(_)) => add(&series.errors_total, &[CLOUD_ERROR], 1),
+            _ => {}
+        }
+    }
+}
+
+impl State {
+    fn active(&self, activities: &[&str]) {
+        for activity in activities {
+            set(&self.series.last_activity, &[activity], SystemClock.now().seconds() as f64);
+        }
+    }
+
+    fn cluster(&self, plan: &Plan) {
+        let (series, nodes) = (&self.series, plan.cluster.nodes);
+        set(&series.cluster_safe_to_autoscale, &[], plan.cluster.healthy);
+        set(&series.cluster_cpu_current_cores, &[], plan.cluster.cpu as f64 / 1000.0);
+        set(&series.cluster_memory_current_bytes, &[], plan.cluster.memory as f64);
+        set(&series.pending_node_deletions, &[], nodes.being_deleted);
+        for (state, count) in [
+            ("ready", nodes.ready),
+            ("unready", nodes.unready),
+            ("notStarted", nodes.not_started),
+            ("suspended", nodes.suspended),
+            ("unregistered", nodes.unregistered),
+            ("longUnregistered", nodes.long_unregistered),
+        ] {
+            set(&series.nodes_count, &[state], count);
+        }
+    }
+
+    fn groups(&mut self, groups: &[GroupReport]) {
+        let series = &self.series;
+        self.gpus =
+            groups.iter().filter_map(|it| Some((it.id.clone(), it.gpus.clone()?))).collect();
+        set(&series.node_groups_count, &["autoscaled"], groups.len() as f64);
+        set(&series.node_groups_count, &["autoprovisioned"], 0);
+        let room: f64 = groups.iter().map(|group| f64::from(group.max_size)).sum();
+        let most = if self.max_nodes == 0 { room } else { room.min(self.max_nodes.into()) };
+        set(&series.max_nodes_count, &[], most);
+        if !self.per_group {
+            return;
+        }
+        let fill = |gauge: &GaugeVec, value: fn(&GroupReport) -> u32| {
+            gauge.reset();
+            groups.iter().for_each(|group| set(gauge, &[&group.id], value(group)));
+        };
+        fill(&series.node_group_min_count, |group| group.min_size);
+        fill(&series.node_group_max_count, |group| group.max_size);
+        fill(&series.node_group_target_count, |group| group.target_size);
+        fill(&series.node_group_healthiness, |group| group.healthy.into());
+        series.node_group_backoff_status.reset();
+        for GroupReport { id, backoff, .. } in groups {
+            let reason = backoff.as_ref().map_or("", |backoff| &backoff.failure.code);
+            set(&series.node_group_backoff_status, &[id, reason], backoff.is_some());
+        }
+    }
+
+    fn pending(&self, plan: &Plan) {
+        let counted = plan.pending.iter().filter(|it| !matches!(it.outlook, Outlook::Ignored(_)));
+        let pods = counted.flat_map(|pending| &pending.pods);
+        for (kind, marked) in [("unschedulable", true), ("scheduler_unprocessed", false)] {
+            let count = pods.clone().filter(|pod| pod.unschedulable == marked).count();
+            set(&self.series.unschedulable_pods_count, &[kind], count as f64);
+        }
+        let obstacles = plan.pending.iter().flat_map(|pending| match &pending.outlook {
+            Outlook::NoGroupHelps(obstacles) => &obstacles[..],
+            _ => &[],
+        });
+        self.skipped(
+            "up",
+            obstacles.filter_map(
+                |(_, it)| if let Obstacle::Limit(flag) = it { Some(*flag) } else { None },
+            ),
+        );
+    }
+
+    fn scale_down(&self, plan: &ScaleDown) {
+        let series = &self.series;
+        set(&series.unneeded_nodes_count, &[], plan.unneeded().count() as f64);
+        set(&series.scale_down_in_cooldown, &[], plan.cooling_down);
+        let mut kept = HashMap::<_, u32>::new();
+        plan.kept.iter().for_each(|(_, why)| *kept.entry(why.metric_label()).or_default() += 1);
+        series.unremovable_nodes_count.reset();
+        for (reason, count) in kept {
+            set(&series.unremovable_nodes_count, &[reason], count);
+        }
+        self.skipped(
+            "down",
+            plan.kept
+                .iter()
+                .filter_map(|(_, it)| if let Kept::Limit(flag) = it { Some(*flag) } else { None }),
+        );
+    }
+
+    fn skipped(&self, direction: &str, limits: impl Iterator<Item = &'static str>) {
+        let limits: BTreeSet<_> = limits.collect();
+        for (flag, reason) in
+            [("--cores-total", "CpuResourceLimit"), ("--memory-total", "MemoryResourceLimit")]
+        {
+            add(
+                &self.series.skipped_scale_events_count,
+                &[direction, reason],
+                limits.contains(flag).into(),
+            );
+        }
+    }
+
+    fn scale_up_failed(&self, group: &GroupId, reason: &str) {
+        let Series { failed_scale_ups_total, failed_gpu_scale_ups_total, .. } = &self.series;
+        self.count([failed_scale_ups_total, failed_gpu_scale_ups_total], Some(reason), group, 1);
+    }
+
+    fn cleaned_up(&self, action: &CleanupAction) {
+        let (reason, count) = match action {
+            CleanupAction::DeleteFailed(instances) => (CLOUD_ERROR, instances.len()),
+            CleanupAction::DeleteUnregistered(instances) => {
+                add(&self.series.old_unregistered_nodes_removed_count, &[], instances.len());
+                (TIMEOUT, instances.len())
+            }
+            CleanupAction::DecreaseTarget(count) => (TIMEOUT, *count as usize),
+        };
+        add(&self.series.failed_node_creations_total, &[reason], count);
+    }
+
+    /// Counts under the group's kind of GPU, and again in the older metric for GPU nodes alone.
+    fn count(
+        &self,
+        [all, gpu_only]: [&CounterVec; 2],
+        reason: Option<&str>,
+        group: &GroupId,
+        amount: usize,
+    ) {
+        let gpus = self.gpus.get(group);
+        let kind = gpus.map_or(["", ""], |gpus| [gpus.resource, &gpus.model]);
+        let mut labels: Vec<&str> = reason.into_iter().chain(kind).collect();
+        if gpus.is_some() {
+            add(gpu_only, &labels, amount);
+        }
+        let dra_drivers = "";
+        labels.push(dra_drivers);
+        add(all, &labels, amount);
+    }
+}

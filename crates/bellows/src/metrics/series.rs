@@ -1,0 +1,66 @@
+//! The names, labels and types of the metrics, which are Cluster Autoscaler's.
+
+use prometheus::{
+    CounterVec, GaugeVec, HistogramOpts, HistogramVec, Opts, Registry, exponential_buckets,
+};
+
+macro_rules! series {
+    ($($type:ident $name:ident [$($label:ident),*] $help:literal;)*) => {
+        pub struct Series {
+            $(pub $name: $type,)*
+            pub function_duration_seconds: HistogramVec,
+        }
+
+        impl Series {
+            pub fn register(registry: &Registry) -> prometheus::Result<Self> {
+                $(
+                    let labels = [$(stringify!($label).trim_start_matches("r#")),*];
+                    let $name = $type::new(Opts::new(stringify!($name), $help), &labels)?;
+                    registry.register(Box::new($name.clone()))?;
+                )*
+                Ok(Self { $($name,)* function_duration_seconds: durations(registry)? })
+            }
+        }
+    };
+}
+
+series! {
+    GaugeVec cluster_safe_to_autoscale [] "1 if few enough nodes are unready for scaling to go on.";
+    GaugeVec nodes_count [state] "Nodes and instances, by state.";
+    GaugeVec node_groups_count [node_group_type] "Node groups.";
+    GaugeVec unschedulable_pods_count [r#type] "Pending pods.";
+    GaugeVec max_nodes_count [] "The most nodes that the limits and the groups allow.";
+    GaugeVec cluster_cpu_current_cores [] "The cores of all nodes.";
+    GaugeVec cluster_memory_current_bytes [] "The memory of all nodes.";
+    GaugeVec cpu_limits_cores [direction] "The limits on the cluster's cores.";
+    GaugeVec memory_limits_bytes [direction] "The limits on the cluster's memory.";
+    GaugeVec last_activity [activity] "When each part last ran, in Unix seconds.";
+    GaugeVec pending_node_deletions [] "Nodes that are being drained or deleted.";
+    GaugeVec unneeded_nodes_count [] "Nodes that the cluster can do without.";
+    GaugeVec unremovable_nodes_count [reason] "Nodes that stay, by what keeps them.";
+    GaugeVec scale_down_in_cooldown [] "1 while a delay holds up removals.";
+    GaugeVec node_group_min_count [node_group] "A group's smallest size.";
+    GaugeVec node_group_max_count [node_group] "A group's largest size.";
+    GaugeVec node_group_target_count [node_group] "A group's target size.";
+    GaugeVec node_group_healthiness [node_group] "1 if few enough of a group's nodes are unready.";
+    GaugeVec node_group_backoff_status [node_group, reason] "1 while a group rests after a failure.";
+    CounterVec errors_total [r#type] "Failed scans and calls.";
+    CounterVec scaled_up_nodes_total [gpu_resource_name, gpu_name, dra_drivers] "Nodes asked for.";
+    CounterVec scaled_up_gpu_nodes_total [gpu_resource_name, gpu_name] "GPU nodes asked for.";
+    CounterVec scaled_down_nodes_total [reason, gpu_resource_name, gpu_name, dra_drivers] "Nodes removed.";
+    CounterVec scaled_down_gpu_nodes_total [reason, gpu_resource_name, gpu_name] "GPU nodes removed.";
+    CounterVec failed_scale_ups_total [reason, gpu_resource_name, gpu_name, dra_drivers] "Failed scale-ups.";
+    CounterVec failed_gpu_scale_ups_total [reason, gpu_resource_name, gpu_name] "Failed scale-ups of GPU groups.";
+    CounterVec failed_node_creations_total [reason] "Nodes that were asked for and never came.";
+    CounterVec evicted_pods_total [eviction_result] "Pods that drains evicted, or gave up on.";
+    CounterVec old_unregistered_nodes_removed_count [] "Instances deleted because they never registered.";
+    CounterVec skipped_scale_events_count [direction, reason] "Plans in which a limit on cores or memory held scaling back.";
+}
+
+fn durations(registry: &Registry) -> prometheus::Result<HistogramVec> {
+    let options = HistogramOpts::new("function_duration_seconds", "How long planning takes.");
+    let durations =
+        HistogramVec::new(options.buckets(exponential_buckets(0.01, 1.5, 30)?), &["function"])?;
+    registry.register(Box::new(durations.clone()))?;
+    Ok(durations)
+}
