@@ -12,6 +12,7 @@ mod query;
 mod refusal;
 mod scoring;
 mod snapshot;
+mod storage;
 
 pub use profiles::{ConfigError, ExtenderConfig, ExtenderTls, Profiles};
 pub use query::Query;

@@ -46,6 +46,24 @@ pub enum Refusal {
     ExistingAntiAffinity(Sym),
     #[error("disk {0} is in use on the node")]
     DiskConflict(Sym),
+    #[error("claim {0} is ReadWriteOncePod and another pod uses it")]
+    ClaimInUse(Sym),
+    #[error("claim {0} does not exist")]
+    ClaimMissing(Sym),
+    #[error("claim {0} is being deleted, has lost its volume or belongs to another pod")]
+    ClaimUnusable(Sym),
+    #[error("claim {0} is not bound to a volume")]
+    ClaimUnbound(Sym),
+    #[error("node does not match the affinity of claim {0}'s volume")]
+    VolumeAffinity(Sym),
+    #[error("no volume can be bound or provisioned here for claim {0}")]
+    NoVolume(Sym),
+    #[error("insufficient storage capacity for claim {0}")]
+    InsufficientStorage(Sym),
+    #[error("claim {0}'s volume is in another zone")]
+    VolumeZone(Sym),
+    #[error("too many volumes of the driver {0}")]
+    VolumeLimit(Sym),
     #[error("{filter}: {message}")]
     Custom { filter: &'static str, message: Sym },
 }
@@ -69,7 +87,15 @@ impl Refusal {
             Self::PodAffinity(_) | Self::PodAntiAffinity(_) | Self::ExistingAntiAffinity(_) => {
                 "InterPodAffinity"
             }
-            Self::DiskConflict(_) => "VolumeRestrictions",
+            Self::DiskConflict(_) | Self::ClaimInUse(_) => "VolumeRestrictions",
+            Self::ClaimMissing(_)
+            | Self::ClaimUnusable(_)
+            | Self::ClaimUnbound(_)
+            | Self::VolumeAffinity(_)
+            | Self::NoVolume(_)
+            | Self::InsufficientStorage(_) => "VolumeBinding",
+            Self::VolumeZone(_) => "VolumeZone",
+            Self::VolumeLimit(_) => "NodeVolumeLimits",
             Self::Custom { filter, .. } => filter,
         }
     }

@@ -36,11 +36,7 @@ impl Pod {
                 .iter()
                 .filter(|(key, _)| PER_POD_LABELS.contains(&key.as_str()))
                 .collect(),
-            claims: spec
-                .volumes
-                .iter()
-                .filter_map(|volume| claim(&metadata.name, volume))
-                .collect(),
+            claims: spec.volumes.iter().filter_map(|volume| claim(metadata, volume)).collect(),
             only_node,
             nominated_node: Sym::non_empty(&status.nominated_node_name)
                 .filter(|_| spec.node_name.is_empty()),
@@ -162,15 +158,19 @@ fn host_ports(spec: &api::PodSpec) -> Vec<HostPort> {
         .collect()
 }
 
-fn claim(pod_name: &str, volume: &api::Volume) -> Option<Claim> {
+fn claim(pod: &api::ObjectMeta, volume: &api::Volume) -> Option<Claim> {
     if let Some(claim) = &volume.source.persistent_volume_claim {
-        return Some(Claim { name: Sym::new(&claim.claim_name), ephemeral: false });
+        return Some(Claim {
+            name: Sym::new(&claim.claim_name),
+            ephemeral: false,
+            to_be_created: false,
+        });
     }
-    volume
-        .source
-        .ephemeral
-        .as_ref()
-        .map(|_| Claim { name: format!("{pod_name}-{}", volume.name).into(), ephemeral: true })
+    volume.source.ephemeral.as_ref().map(|_| Claim {
+        name: format!("{}-{}", pod.name, volume.name).into(),
+        ephemeral: true,
+        to_be_created: pod.uid.is_empty(),
+    })
 }
 
 fn disk(source: &api::VolumeSource) -> Option<Disk> {

@@ -62,12 +62,15 @@ pub struct Remainder {
 }
 
 /// A PersistentVolumeClaim that a pod mounts.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Claim {
     /// The claim's name.
     pub name: Sym,
     /// Whether it is a generic ephemeral volume's, created for this pod.
     pub ephemeral: bool,
+    /// Whether it is an ephemeral volume's whose pod does not exist yet. A claim of that name is
+    /// then an earlier pod's, and shows only what the new one will ask for.
+    pub to_be_created: bool,
 }
 
 /// A pod's phase.
@@ -126,7 +129,11 @@ impl Pod {
     pub fn replacement(&self) -> Self {
         let remainder = self.remainder.as_deref().map(|remainder| Remainder {
             // An ephemeral volume is made anew, wherever the new pod lands.
-            claims: remainder.claims.iter().filter(|claim| !claim.ephemeral).cloned().collect(),
+            claims: remainder
+                .claims
+                .iter()
+                .map(|claim| Claim { to_be_created: claim.ephemeral, ..claim.clone() })
+                .collect(),
             nominated_node: None,
             deletion_deadline: None,
             ..remainder.clone()

@@ -5,6 +5,7 @@ mod exclusive;
 mod node;
 pub(crate) mod resources;
 mod spread;
+mod volumes;
 
 use std::sync::Arc;
 
@@ -16,6 +17,7 @@ pub(crate) use spread::SpreadRules;
 use crate::index::Index;
 use crate::profiles::Plugin;
 use crate::snapshot::{Namespaces, NodeState};
+use crate::storage::Trials;
 use crate::{NodeId, Query, Refusal, Snapshot};
 
 type Verdict = Result<(), Refusal>;
@@ -37,7 +39,7 @@ impl Check<'_> {
     }
 
     /// The other pods that may hold a port or a volume on the node.
-    fn neighbours(&self) -> impl Iterator<Item = &Arc<Pod>> {
+    fn neighbours(&self) -> impl Iterator<Item = &Arc<Pod>> + Clone {
         self.state.users_of_ports_or_volumes.iter().chain(self.nominated.iter().copied())
     }
 }
@@ -56,7 +58,8 @@ impl Snapshot {
         let check = self.start(query, id, &[])?;
         node::check(&check)?;
         spread::check_keys(&check)?;
-        affinity::check_keys(&check)
+        affinity::check_keys(&check)?;
+        volumes::check_topology(&check, &self.storage, Trials::Ignore)
     }
 
     fn check_rest(&self, query: &Query, id: NodeId) -> Verdict {
@@ -67,6 +70,7 @@ impl Snapshot {
         resources::check_rest(&check, self.nodes.free(id))?;
         exclusive::check_ports(&check)?;
         exclusive::check_disks(&check)?;
+        volumes::check(&check, &self.storage)?;
         spread::check(&check)?;
         affinity::check(&check)?;
         query.rules.custom_filters.iter().try_for_each(|at| {

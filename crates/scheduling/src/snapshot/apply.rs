@@ -179,7 +179,10 @@ impl Snapshot {
 
     fn set_raw(&mut self, key: &ObjectKey, raw: Option<Arc<RawObject>>) -> bool {
         let json = raw.as_ref().map(|raw| &raw.json);
-        let reduced = (*key.kind == Kind::SERVICE).then(|| self.objects.set_service(key, json));
+        let reduced = match *key.kind {
+            Kind::SERVICE => Some(self.objects.set_service(key, json)),
+            _ => self.storage.set(key, json),
+        };
         let mut watchers = (self.custom_filters.iter_mut())
             .filter(|filter| filter.watches().contains(&key.kind))
             .peekable();

@@ -22,6 +22,7 @@ pub use trial::Mark;
 
 use crate::Profiles;
 use crate::index::Index;
+use crate::storage::{self, Storage};
 use occupancy::Waiting;
 use pods::Pods;
 
@@ -31,6 +32,7 @@ pub struct Snapshot {
     pub(crate) custom_filters: Vec<Box<dyn Filter>>,
     pub(crate) nodes: Nodes,
     pub(crate) objects: Objects,
+    pub(crate) storage: Storage,
     pub(crate) waiting: Waiting,
     /// Built by the first question, and dropped when it is outdated or mostly unused.
     pub(crate) index: Option<Index>,
@@ -53,6 +55,7 @@ impl Snapshot {
             custom_filters,
             nodes: Nodes::default(),
             objects: Objects::default(),
+            storage: Storage::default(),
             waiting: Waiting::default(),
             index: None,
             index_epoch: 0,
@@ -72,7 +75,7 @@ impl Snapshot {
     pub fn watches(&self) -> Vec<&'static Kind> {
         let mut kinds =
             vec![&Kind::POD, &Kind::NODE, &Kind::NAMESPACE, &Kind::BUDGET, &Kind::SERVICE];
-        kinds.extend(Kind::WORKLOADS);
+        kinds.extend(Kind::WORKLOADS.into_iter().chain(storage::KINDS));
         for kind in self.custom_filters.iter().flat_map(|filter| filter.watches()) {
             if !kinds.contains(kind) {
                 kinds.push(kind);
@@ -151,7 +154,6 @@ impl Snapshot {
 
     /// The storage class of a volume claim.
     pub fn storage_class_of(&self, namespace: &Sym, claim: &Sym) -> Option<Sym> {
-        let json = self.raw(&ObjectKey::new(&Kind::CLAIM, namespace, claim))?;
-        json["spec"]["storageClassName"].as_str().and_then(Sym::non_empty)
+        self.storage.class_of(namespace, claim)
     }
 }

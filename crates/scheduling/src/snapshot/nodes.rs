@@ -26,7 +26,6 @@ pub(crate) struct NodeState {
     /// Those of `pods` that have host ports, disks or claims, so that filters need not read the rest.
     pub users_of_ports_or_volumes: Vec<Arc<Pod>>,
     /// The real node whose volume limits an imagined one shares.
-    #[expect(dead_code, reason = "volume limits are not checked")]
     pub like: Option<Sym>,
     live: bool,
 }

@@ -6,6 +6,7 @@ use bellows_core::{Node, Pod, Sym};
 
 use super::pods::is_unbound;
 use super::{NodeId, Snapshot};
+use crate::storage::{Assumption, AssumptionKey, Site, Trials};
 
 /// A moment in a trial, to which it can be rolled back.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -19,6 +20,7 @@ pub(super) enum Undo {
     AddNode(NodeId),
     ReplaceNode(NodeId, Arc<Node>),
     Place(NodeId),
+    Assume(Box<(AssumptionKey, Option<Assumption>)>),
     Unplace { id: NodeId, at: usize, pod: Arc<Pod> },
 }
 
@@ -36,6 +38,7 @@ impl Snapshot {
             match undo {
                 Undo::AddNode(id) => self.remove_empty_node(id),
                 Undo::ReplaceNode(id, node) => drop(self.swap_node(id, node)),
+                Undo::Assume(old) => drop(self.storage.assume(old.0, old.1)),
                 Undo::Place(id) => {
                     let pod = self.take_pod(id, self.nodes[id].pods.len() - 1);
                     self.note_placement(&pod, false);
@@ -61,8 +64,13 @@ impl Snapshot {
         self.log.push(Undo::ReplaceNode(id, old));
     }
 
-    /// Imagines a pod on a node, without checking that it fits. The pod's own `node` is ignored.
+    /// Imagines a pod on a node, without checking that it fits, and its unbound claims met there.
+    /// The pod's own `node` is ignored.
     pub fn place(&mut self, pod: &Arc<Pod>, id: NodeId) {
+        if !pod.claims().is_empty() {
+            let bindings = self.storage.bind(self.site(pod, id)).unwrap_or_default();
+            bindings.into_iter().for_each(|(key, binding)| self.assume(key, Some(binding)));
+        }
         self.note_placement(pod, true);
         self.push_pod(id, pod.clone());
         self.log.push(Undo::Place(id));
@@ -73,7 +81,19 @@ impl Snapshot {
         let Some(at) = self.nodes.position(id, pod) else { return };
         let pod = self.take_pod(id, at);
         self.note_placement(&pod, false);
+        for key in self.storage.abandoned(self.site(&pod, id)) {
+            self.assume(key, None);
+        }
         self.log.push(Undo::Unplace { id, at, pod });
+    }
+
+    fn site<'a>(&'a self, pod: &'a Pod, id: NodeId) -> Site<'a> {
+        Site { pod, id, state: &self.nodes[id], trials: Trials::Heed }
+    }
+
+    fn assume(&mut self, key: AssumptionKey, assumption: Option<Assumption>) {
+        let old = self.storage.assume(key.clone(), assumption);
+        self.log.push(Undo::Assume(Box::new((key, old))));
     }
 
     /// A real pod stops waiting while a trial has it on a node.
