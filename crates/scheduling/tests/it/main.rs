@@ -1,0 +1,14 @@
+//! The scheduler model, through its public interface.
+
+#![allow(clippy::unwrap_used, reason = "a failure in a test's helper should fail the test")]
+
+mod custom;
+mod filters;
+mod fixture;
+mod generate;
+mod profiles;
+mod properties;
+mod scoring;
+mod store;
+mod topology;
+mod volumes;
