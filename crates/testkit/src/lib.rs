@@ -6,10 +6,12 @@ mod control_plane;
 mod kubelet;
 pub mod objects;
 mod process;
+mod round_trip;
 mod wait;
 
 pub use api::{JsonApi, path_of};
 pub use control_plane::{ControlPlane, connect, free_port, installed};
 pub use kubelet::{Kubelet, STOP_SECONDS};
 pub use process::Process;
+pub use round_trip::round_trip;
 pub use wait::wait_until;
