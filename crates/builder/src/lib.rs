@@ -14,6 +14,8 @@ pub use select::{SelectError, build, select};
 
 /// The providers that are compiled in. Each one's feature has its name.
 pub const PROVIDERS: &[&dyn ProviderFactory] = &[
+    #[cfg(feature = "aws")]
+    &bellows_provider_aws::Factory,
     #[cfg(feature = "externalgrpc")]
     &bellows_provider_externalgrpc::Factory,
     #[cfg(feature = "kwok")]

@@ -1,0 +1,216 @@
+//! Reads groups, and answers the autoscaler.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use aws_sdk_autoscaling::primitives::DateTime;
+use aws_sdk_autoscaling::types::{AutoScalingGroup, Filter};
+use bellows_core::Sym;
+use bellows_core::provider::{
+    CloudProvider, Failure, GroupId, GroupListing, Instance, InstanceRef, InstanceState, NodeGroup,
+    ProviderError, Template,
+};
+use futures::{StreamExt, stream};
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use crate::cache::{Cache, Warnings};
+use crate::config::Selection;
+use crate::group::{self, Group, NAMES_PER_CALL};
+use crate::sdk::Sdk;
+use crate::template::Templates;
+
+const GPU_LABEL: &str = "k8s.amazonaws.com/accelerator";
+/// Every cluster in an account shares one rate limit, so groups at rest are read this seldom.
+const LISTING_LIFETIME: Duration = Duration::from_secs(60);
+const WRITE_MEMORY: Duration = Duration::from_secs(15 * 60);
+const PARALLEL_READS: usize = 4;
+
+pub(crate) struct Aws {
+    pub sdk: Sdk,
+    selection: Selection,
+    templates: Templates,
+    warnings: Warnings,
+    last: Mutex<Option<Reading>>,
+    /// Changes with each write, which outdates every reading that began before.
+    writes: AtomicU64,
+    /// Instances whose termination was accepted. A read may still show them in service.
+    pub terminated: Cache<Sym, ()>,
+    /// For each group, when its last activity before its last increase began.
+    pub increased_after: Cache<String, Option<DateTime>>,
+}
+
+struct Reading {
+    began: Instant,
+    writes: u64,
+    groups: Vec<Arc<Group>>,
+    listing: GroupListing,
+}
+
+impl Aws {
+    pub fn new(sdk: Sdk, selection: Selection) -> Self {
+        Self {
+            sdk,
+            selection,
+            templates: Templates::new(),
+            warnings: Warnings::default(),
+            last: Mutex::default(),
+            writes: AtomicU64::default(),
+            terminated: Cache::new(WRITE_MEMORY),
+            increased_after: Cache::new(WRITE_MEMORY),
+        }
+    }
+
+    pub fn outdate_listing(&self) {
+        self.writes.fetch_add(1, Ordering::SeqCst);
+    }
+
+    /// Reads one managed group, past every cache.
+    pub async fn read(&self, name: &str) -> Result<Group, ProviderError> {
+        let found = self.sdk.describe_groups(&[name.to_owned()], &[]).await?;
+        let source = found.iter().find(|source| group::name_of(source) == name);
+        let source = source.ok_or_else(|| self.not_found(name))?;
+        if !self.selection.includes(name, &group::tags_of(source)) {
+            return Err(ProviderError::refused(format!(
+                "{name} is not managed: neither --nodes nor the discovery tags select it"
+            )));
+        }
+        self.convert(source)
+    }
+
+    fn not_found(&self, name: &str) -> ProviderError {
+        let region = &self.sdk.region;
+        ProviderError::refused(format!("there is no Auto Scaling group {name} in {region}"))
+    }
+
+    fn convert(&self, source: &AutoScalingGroup) -> Result<Group, ProviderError> {
+        let mut group = Group::new(source, self.selection.named.get(group::name_of(source)))?;
+        for instance in &mut group.instances {
+            if self.terminated.get(&instance.id).is_some() {
+                instance.state = InstanceState::Deleting;
+            }
+        }
+        Ok(group)
+    }
+
+    async fn describe_selected(&self) -> Result<BTreeMap<String, AutoScalingGroup>, ProviderError> {
+        let filter = |(key, value): (&String, &String)| match value.as_str() {
+            "" => Filter::builder().name("tag-key").values(key).build(),
+            _ => Filter::builder().name(format!("tag:{key}")).values(value).build(),
+        };
+        let filters: Vec<_> = self.selection.tags.iter().map(filter).collect();
+        let mut found = self.sdk.describe_groups(&[], &filters).await?;
+        let names: Vec<_> = self.selection.named.keys().cloned().collect();
+        for names in names.chunks(NAMES_PER_CALL) {
+            found.extend(self.sdk.describe_groups(names, &[]).await?);
+        }
+        let named = found.into_iter().map(|source| (group::name_of(&source).to_owned(), source));
+        Ok(named.filter(|(name, it)| self.selection.includes(name, &group::tags_of(it))).collect())
+    }
+
+    async fn read_all(&self) -> Result<Reading, ProviderError> {
+        let (began, writes) = (Instant::now(), self.writes.load(Ordering::SeqCst));
+        let sources = self.describe_selected().await?;
+        let (mut groups, mut unreadable) = (Vec::new(), Vec::new());
+        for (name, source) in &sources {
+            match self.convert(source) {
+                Ok(group) => groups.push(Arc::new(group)),
+                Err(error) => unreadable.push((name.into(), error)),
+            }
+        }
+        let absent = self.selection.named.keys().filter(|name| !sources.contains_key(*name));
+        unreadable.extend(absent.map(|name| (name.into(), self.not_found(name))));
+        let reports: Vec<_> = groups.iter().map(|group| self.report(group)).collect();
+        let listing = GroupListing {
+            groups: stream::iter(reports).buffered(PARALLEL_READS).collect().await,
+            unreadable,
+            gpu_label: Some(GPU_LABEL.into()),
+        };
+        Ok(Reading { began, writes, groups, listing })
+    }
+
+    async fn report(&self, group: &Group) -> NodeGroup {
+        let warn = |problem: &str| self.warnings.once(&group.name, problem);
+        if group.zones.len() > 1 && !group.suspends("AZRebalance") {
+            warn("AZRebalance terminates nodes without draining them: suspend that process");
+        }
+        let state =
+            self.failure(group).await.map_or(InstanceState::Creating, InstanceState::Failed);
+        let placeholder = |index| Instance { id: group.placeholder(index), state: state.clone() };
+        let placeholders = group.missing().map(placeholder);
+        NodeGroup {
+            id: Sym::new(&group.name),
+            min_size: group.min_size,
+            max_size: group.max_size,
+            target_size: group.desired,
+            instances: group.instances.iter().cloned().chain(placeholders).collect(),
+            options: group.tags.options(warn),
+            failure: None,
+        }
+    }
+
+    /// Why the missing instances are not coming, if that is known.
+    async fn failure(&self, group: &Group) -> Option<Failure> {
+        if group.missing().is_empty() {
+            return None;
+        }
+        let activities = self.sdk.activities(&group.name).await;
+        let activities =
+            activities.inspect_err(|error| self.warnings.once(&group.name, &error.message)).ok()?;
+        if activities.has_unlisted_launch(group) {
+            return None;
+        }
+        activities.failure(self.increased_after.get(&group.name).flatten())
+    }
+
+    fn is_current(&self, reading: &Reading) -> bool {
+        reading.began.elapsed() < LISTING_LIFETIME
+            && reading.writes == self.writes.load(Ordering::SeqCst)
+            && reading.groups.iter().all(|group| group.is_at_rest())
+    }
+
+    fn last_read(&self, name: &str) -> Option<Arc<Group>> {
+        self.last.lock().as_ref()?.groups.iter().find(|group| group.name == name).cloned()
+    }
+}
+
+#[async_trait]
+impl CloudProvider for Aws {
+    async fn groups(&self) -> Result<GroupListing, ProviderError> {
+        if let Some(last) = self.last.lock().as_ref().filter(|last| self.is_current(last)) {
+            return Ok(last.listing.clone());
+        }
+        let reading = self.read_all().await?;
+        let listing = reading.listing.clone();
+        *self.last.lock() = Some(reading);
+        Ok(listing)
+    }
+
+    async fn template(&self, id: &GroupId) -> Result<Option<Template>, ProviderError> {
+        let group = match self.last_read(id) {
+            Some(group) => group,
+            None => Arc::new(self.read(id).await?),
+        };
+        let warn = |problem: &str| self.warnings.once(id, problem);
+        self.templates.of(&self.sdk, &group, &warn).await
+    }
+
+    async fn increase_size(&self, id: &GroupId, delta: u32) -> Result<(), ProviderError> {
+        self.write(|| self.grow(id, delta)).await
+    }
+
+    async fn decrease_target_size(&self, id: &GroupId, delta: u32) -> Result<(), ProviderError> {
+        self.write(|| self.withdraw(id, |_| delta)).await
+    }
+
+    async fn delete_instances(
+        &self,
+        id: &GroupId,
+        instances: &[InstanceRef],
+    ) -> Result<(), ProviderError> {
+        self.delete(id, instances).await
+    }
+}

@@ -1,0 +1,156 @@
+//! Flags, environment variables and the `--cloud-config` file.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+use std::path::Path;
+
+use aws_smithy_http_client::proxy::ProxyConfig;
+use bellows_core::provider::{Environment, GroupSpec, ProviderError, ProviderSettings};
+
+use crate::tags::Tags;
+
+const DEFAULT_ATTEMPTS: u32 = 3;
+
+pub(crate) struct Config {
+    pub selection: Selection,
+    pub overrides: Vec<ServiceOverride>,
+    pub attempts: u32,
+    pub proxy: ProxyConfig,
+}
+
+/// Which groups are managed.
+#[derive(Default)]
+pub(crate) struct Selection {
+    pub named: BTreeMap<String, GroupSpec>,
+    /// A group is discovered if it has every one of these. An empty value matches any.
+    pub tags: BTreeMap<String, String>,
+}
+
+/// Another endpoint for one service in one region.
+pub(crate) struct ServiceOverride {
+    pub service: String,
+    pub region: String,
+    pub url: String,
+    pub signing_region: String,
+}
+
+impl Config {
+    pub fn read(settings: &ProviderSettings) -> Result<Self, ProviderError> {
+        let overrides = settings.cloud_config.as_deref().map(read_overrides).transpose()?;
+        Ok(Self {
+            selection: Selection::read(settings)?,
+            overrides: overrides.unwrap_or_default(),
+            attempts: attempts(&settings.env)?,
+            proxy: proxy(&settings.env)?,
+        })
+    }
+}
+
+impl Selection {
+    fn read(settings: &ProviderSettings) -> Result<Self, ProviderError> {
+        let mut selection = Self::default();
+        for spec in &settings.groups {
+            if selection.named.insert(spec.name.clone(), spec.clone()).is_some_and(|s| s != *spec) {
+                return Err(ProviderError::config(format!(
+                    "--nodes gives {:?} two different ranges: keep one",
+                    spec.name
+                )));
+            }
+        }
+        for spec in &settings.discovery {
+            selection.require_tags(spec).map_err(|problem| {
+                ProviderError::config(format!("--node-group-auto-discovery={spec}: {problem}"))
+            })?;
+        }
+        Ok(selection)
+    }
+
+    fn require_tags(&mut self, spec: &str) -> Result<(), String> {
+        const FORM: &str = "write it as asg:tag=KEY,KEY=VALUE";
+        for tag in spec.strip_prefix("asg:tag=").ok_or(FORM)?.split(',') {
+            let (key, value) = tag.split_once('=').unwrap_or((tag, ""));
+            if key.is_empty() {
+                return Err(format!("a tag has no key; {FORM}"));
+            }
+            let required = self.tags.entry(key.to_owned()).or_default();
+            if required.is_empty() {
+                value.clone_into(required);
+            } else if !value.is_empty() && required != value {
+                return Err(format!(
+                    "a group must have every tag of every such flag, and {key} cannot be both \
+                     {required:?} and {value:?}: keep one"
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.named.is_empty() && self.tags.is_empty()
+    }
+
+    pub fn includes(&self, name: &str, tags: &Tags) -> bool {
+        let has = |(key, wanted): (&String, &String)| {
+            tags.get(key).is_some_and(|value| wanted.is_empty() || value == wanted)
+        };
+        self.named.contains_key(name) || (!self.tags.is_empty() && self.tags.iter().all(has))
+    }
+}
+
+fn attempts(env: &Environment) -> Result<u32, ProviderError> {
+    let Some(text) = env.get("AWS_MAX_ATTEMPTS") else { return Ok(DEFAULT_ATTEMPTS) };
+    text.parse().map(NonZeroU32::get).map_err(|_| {
+        ProviderError::config(format!("AWS_MAX_ATTEMPTS is {text:?}: set it to 1 or more"))
+    })
+}
+
+fn proxy(env: &Environment) -> Result<ProxyConfig, ProviderError> {
+    let either_case = |name: &str| env.get(name).or_else(|| env.get(&name.to_ascii_lowercase()));
+    let Some(url) = either_case("HTTPS_PROXY") else { return Ok(ProxyConfig::disabled()) };
+    let url = if url.contains("://") { url.to_owned() } else { format!("http://{url}") };
+    // The parser's error is dropped: it may quote a password.
+    let proxy = ProxyConfig::https(url.as_str()).map_err(|_| {
+        ProviderError::config("HTTPS_PROXY is not a URL: write it like http://proxy:3128")
+    })?;
+    Ok(proxy.no_proxy(either_case("NO_PROXY").unwrap_or_default()))
+}
+
+fn read_overrides(path: &Path) -> Result<Vec<ServiceOverride>, ProviderError> {
+    std::fs::read_to_string(path)
+        .map_err(|error| error.to_string())
+        .and_then(|text| parse_overrides(&text))
+        .map_err(|problem| {
+            ProviderError::config(format!("--cloud-config={}: {problem}", path.display()))
+        })
+}
+
+/// Other sections are the cloud controller manager's, which often shares the file.
+fn parse_overrides(text: &str) -> Result<Vec<ServiceOverride>, String> {
+    let file = ini::Ini::load_from_str(text).map_err(|error| format!("not INI: {error}"))?;
+    let mut overrides = Vec::<ServiceOverride>::new();
+    for (section, entries) in file.iter().filter_map(|(name, entries)| Some((name?, entries))) {
+        if !section.trim().to_ascii_lowercase().starts_with("serviceoverride") {
+            continue;
+        }
+        let field = |name: &str| {
+            let entry = entries.iter().find(|(key, _)| key.eq_ignore_ascii_case(name));
+            let value = entry.and_then(|(_, value)| value.split([';', '#']).next());
+            let value = value.map(str::trim).filter(|value| !value.is_empty());
+            value.map(str::to_owned).ok_or_else(|| format!("[{section}] needs a {name}"))
+        };
+        let new = ServiceOverride {
+            service: field("Service")?,
+            region: field("Region")?,
+            url: field("URL")?,
+            signing_region: field("SigningRegion")?,
+        };
+        if !new.url.starts_with("https://") && !new.url.starts_with("http://") {
+            return Err(format!("[{section}]: begin its URL with https://"));
+        }
+        if overrides.iter().any(|old| old.service == new.service && old.region == new.region) {
+            return Err(format!("[{section}] repeats {} in {}: keep one", new.service, new.region));
+        }
+        overrides.push(new);
+    }
+    Ok(overrides)
+}

@@ -1,0 +1,243 @@
+//! Every write to a group.
+//!
+//! AWS has no conditional write, and when the desired capacity is below the number of instances it
+//! picks some to terminate, undrained. So each write follows a fresh read and is checked by another.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use bellows_core::Sym;
+use bellows_core::provider::{ErrorKind, InstanceRef, InstanceState, ProviderError};
+
+use crate::cloud::Aws;
+use crate::group::{self, Group, instance_id};
+use crate::sdk::send;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(4);
+const CONFIRMING_READS: u32 = 5;
+const IDS_PER_CALL: usize = 50;
+
+fn pause(round: u32) -> tokio::time::Sleep {
+    tokio::time::sleep(FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(round)).min(LONGEST_PAUSE))
+}
+
+/// Outdates the listing however a write ends, even if its future is dropped.
+struct Writing<'a>(&'a Aws);
+
+impl Drop for Writing<'_> {
+    fn drop(&mut self) {
+        self.0.outdate_listing();
+    }
+}
+
+impl Aws {
+    /// Runs `attempt`, which reads and then writes. Only throttling says for sure that nothing
+    /// changed and that it is worth asking again, so nothing else is retried.
+    pub async fn write<F>(&self, attempt: impl Fn() -> F) -> Result<(), ProviderError>
+    where
+        F: Future<Output = Result<(), ProviderError>>,
+    {
+        let _writing = Writing(self);
+        for round in 1..self.sdk.attempts {
+            match attempt().await {
+                Err(error) if error.kind == ErrorKind::Throttled => pause(round).await,
+                outcome => return outcome,
+            }
+        }
+        attempt().await
+    }
+
+    pub async fn grow(&self, name: &str, delta: u32) -> Result<(), ProviderError> {
+        // The size is read last, to be as fresh as it can be.
+        let activities = self.sdk.activities(name).await;
+        let group = self.read(name).await?;
+        let Group { desired, max_size, .. } = group;
+        if delta == 0 || desired.saturating_add(delta) > max_size {
+            return Err(ProviderError::refused(format!(
+                "{name} cannot grow by {delta}: its size is {desired} and its maximum {max_size}"
+            )));
+        }
+        if group.suspends("Launch") {
+            let problem = format!("{name} cannot grow: resume its Launch process");
+            return Err(ProviderError::refused(problem));
+        }
+        if let Ok(activities) = activities {
+            self.increased_after.insert(group.name.clone(), activities.latest_start());
+        }
+        self.set_desired(&group, desired + delta).await.map(drop)
+    }
+
+    /// Gives up as many missing instances as `count` says, given the group as it now is.
+    pub async fn withdraw(
+        &self,
+        name: &str,
+        count: impl Fn(&Group) -> u32,
+    ) -> Result<(), ProviderError> {
+        // In this order, a launch that ends between the two reads shows in one of them.
+        let activities = self.sdk.activities(name).await?;
+        let group = self.read(name).await?;
+        let (delta, desired, live) = (count(&group), group.desired, group.live());
+        if delta == 0 {
+            return Ok(());
+        }
+        let floor = live.max(group.min_size);
+        let Some(wanted) = desired.checked_sub(delta).filter(|wanted| *wanted >= floor) else {
+            return Err(ProviderError::refused(format!(
+                "{name} cannot shrink by {delta} from {desired}: it has {live} instances and a \
+                 minimum of {}",
+                group.min_size
+            )));
+        };
+        if activities.has_unlisted_launch(&group) {
+            return Err(ProviderError::refused(format!(
+                "{name} cannot shrink while a launch is under way: AWS would terminate a node"
+            )));
+        }
+        let after = self.set_desired(&group, wanted).await?;
+        let Some(after) = after.filter(|after| after.live() > after.desired) else { return Ok(()) };
+        let needed = after.live().min(desired);
+        if needed > after.desired {
+            tracing::warn!(group = name, needed, "an instance came late: raising the size again");
+            let restored =
+                self.write(|| async { self.set_desired(&after, needed).await.map(drop) });
+            restored.await.map_err(partly_done)?;
+        }
+        Ok(())
+    }
+
+    /// Returns the group as read after the write, if it could be read.
+    async fn set_desired(&self, before: &Group, size: u32) -> Result<Option<Group>, ProviderError> {
+        let name = &before.name;
+        let call = self
+            .sdk
+            .writer
+            .set_desired_capacity()
+            .auto_scaling_group_name(name)
+            .desired_capacity(size.cast_signed())
+            .honor_cooldown(false);
+        match send("autoscaling:SetDesiredCapacity", name, call.send()).await {
+            Ok(_) => self.await_new_size(before).await,
+            Err(error) if error.kind == ErrorKind::Unavailable => {
+                let after = self.read(name).await.ok();
+                after.filter(|after| after.desired == size).map(Some).ok_or(error)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Waits until reads show an accepted write, so that the next one does not build on the old size.
+    async fn await_new_size(&self, before: &Group) -> Result<Option<Group>, ProviderError> {
+        for round in 0..CONFIRMING_READS {
+            match self.read(&before.name).await {
+                Ok(after) if after.desired != before.desired => return Ok(Some(after)),
+                Err(error) if error.kind != ErrorKind::Throttled => return Ok(None),
+                _ => pause(round).await,
+            }
+        }
+        let name = &before.name;
+        Err(ProviderError::unavailable(format!("the new size of {name} does not show yet")))
+    }
+
+    pub async fn delete(&self, name: &str, doomed: &[InstanceRef]) -> Result<(), ProviderError> {
+        let group = self.read(name).await?;
+        let (mut placeholders, mut machines) = (BTreeSet::new(), BTreeSet::new());
+        let mut unlisted = Vec::new();
+        for InstanceRef { id, .. } in doomed {
+            if let Some(index) = group.placeholder_index(id) {
+                placeholders.insert(index);
+            } else if group.is_live(id) {
+                machines.insert(id);
+            } else if !group.instances.iter().any(|instance| instance.id == *id) {
+                unlisted.push(instance_id(id).ok_or_else(|| not_a_member(id, name))?);
+            }
+        }
+        self.require_gone(name, &unlisted).await?;
+        // A placeholder below the count of instances has become one of them.
+        let still_missing = |group: &Group| {
+            placeholders.iter().map(|index| u32::from(group.missing().contains(index))).sum()
+        };
+        let surplus = group.live().saturating_sub(group.desired) as usize;
+        let decrements = machines.len().saturating_sub(surplus) + still_missing(&group) as usize;
+        require_room(&group, decrements)?;
+
+        let mut changed = false;
+        if still_missing(&group) > 0 {
+            self.write(|| self.withdraw(name, still_missing)).await?;
+            changed = true;
+        }
+        for id in machines {
+            let outcome = self.write(|| self.terminate(name, id)).await;
+            outcome.map_err(|error| if changed { partly_done(error) } else { error })?;
+            changed = true;
+        }
+        Ok(())
+    }
+
+    /// An instance that the group does not list is gone, unless it is another group's, in standby
+    /// or in the warm pool.
+    async fn require_gone(&self, name: &str, ids: &[&str]) -> Result<(), ProviderError> {
+        for ids in ids.chunks(IDS_PER_CALL) {
+            let ids = ids.iter().map(ToString::to_string).collect();
+            let call = self.sdk.autoscaling.describe_auto_scaling_instances();
+            let call = call.set_instance_ids(Some(ids)).send();
+            let found = send("autoscaling:DescribeAutoScalingInstances", name, call).await?;
+            for instance in found.auto_scaling_instances() {
+                let state = group::state(instance.lifecycle_state().unwrap_or_default());
+                if state != Some(InstanceState::Deleting) {
+                    return Err(not_a_member(instance.instance_id().unwrap_or_default(), name));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn terminate(&self, name: &str, id: &Sym) -> Result<(), ProviderError> {
+        let group = self.read(name).await?;
+        if !group.is_live(id) {
+            return Ok(());
+        }
+        // During a rebalance or a refresh there are more instances than desired. Lowering the size
+        // then would keep the surplus, and AWS would take it out of the healthy nodes.
+        let decrement = group.live() <= group.desired;
+        require_room(&group, decrement.into())?;
+        let call = self
+            .sdk
+            .writer
+            .terminate_instance_in_auto_scaling_group()
+            .instance_id(instance_id(id).ok_or_else(|| not_a_member(id, name))?)
+            .should_decrement_desired_capacity(decrement);
+        if let Err(error) =
+            send("autoscaling:TerminateInstanceInAutoScalingGroup", id, call.send()).await
+        {
+            // The reply may be lost, and one code covers both "unknown instance" and "at minimum".
+            let gone = error.kind != ErrorKind::Throttled
+                && self.read(name).await.is_ok_and(|after| !after.is_live(id));
+            return if gone { Ok(()) } else { Err(error) };
+        }
+        self.terminated.insert(id.clone(), ());
+        if decrement && let Err(error) = self.await_new_size(&group).await {
+            tracing::warn!(group = name, "{error}");
+        }
+        Ok(())
+    }
+}
+
+fn require_room(group: &Group, decrements: usize) -> Result<(), ProviderError> {
+    let Group { name, desired, min_size, .. } = group;
+    if decrements > desired.saturating_sub(*min_size) as usize {
+        return Err(ProviderError::refused(format!(
+            "{name} cannot lose {decrements}: its size is {desired} and its minimum {min_size}"
+        )));
+    }
+    Ok(())
+}
+
+fn not_a_member(instance: &str, group: &str) -> ProviderError {
+    ProviderError::refused(format!("{instance} is not an instance in service in {group}"))
+}
+
+/// Every other kind of error promises that nothing changed.
+fn partly_done(error: ProviderError) -> ProviderError {
+    ProviderError::unavailable(format!("only partly done: {error}"))
+}

@@ -1,0 +1,174 @@
+//! The SDK's clients, and the one way that calls are sent.
+
+use std::error::Error;
+use std::time::Duration;
+
+use aws_config::retry::RetryConfig;
+use aws_config::timeout::TimeoutConfig;
+use aws_config::{AppName, BehaviorVersion, Region, SdkConfig};
+use aws_sdk_autoscaling::config::http::HttpResponse;
+use aws_sdk_autoscaling::config::{Credentials, SharedHttpClient};
+use aws_sdk_autoscaling::error::{ProvideErrorMetadata, SdkError};
+use aws_smithy_http_client::proxy::ProxyConfig;
+use aws_smithy_http_client::tls::{self, rustls_provider::CryptoMode};
+use aws_smithy_http_client::{Builder, Connector};
+use bellows_core::provider::{Environment, ErrorKind, ProviderError};
+use tracing::Dispatch;
+use tracing::instrument::WithSubscriber;
+
+use crate::config::Config;
+
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(10);
+const CALL_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Codes that mean "not now", whatever the HTTP status: `Throttling` is a 400, and
+/// `ResourceContention` a 500.
+const THROTTLING: [&str; 5] = [
+    "Throttling",
+    "ThrottlingException",
+    "TooManyRequestsException",
+    "RequestLimitExceeded",
+    "ResourceContention",
+];
+
+pub(crate) struct Sdk {
+    pub region: String,
+    pub attempts: u32,
+    pub autoscaling: aws_sdk_autoscaling::Client,
+    /// Never retries: a write has no idempotency token, and rests on a read that grows old.
+    pub writer: aws_sdk_autoscaling::Client,
+    pub ec2: aws_sdk_ec2::Client,
+    pub eks: aws_sdk_eks::Client,
+}
+
+impl Sdk {
+    pub async fn new(config: &Config, env: &Environment) -> Result<Self, ProviderError> {
+        let shared = shared_config(config, env).with_subscriber(Dispatch::none()).await;
+        let region = shared
+            .region()
+            .map(Region::to_string)
+            .ok_or_else(|| ProviderError::config("the AWS region is unknown: set AWS_REGION"))?;
+        macro_rules! configure {
+            ($sdk:ident, $service:literal) => {{
+                let mut builder = $sdk::config::Builder::from(&shared);
+                let mut overrides = config.overrides.iter();
+                if let Some(other) = overrides.find(|o| o.service == $service && o.region == region)
+                {
+                    let signing_region = Region::new(other.signing_region.clone());
+                    builder = builder.endpoint_url(&other.url).region(signing_region);
+                }
+                builder
+            }};
+        }
+        let autoscaling = configure!(aws_sdk_autoscaling, "autoscaling");
+        let writer = autoscaling.clone().retry_config(RetryConfig::disabled());
+        Ok(Self {
+            attempts: config.attempts,
+            autoscaling: aws_sdk_autoscaling::Client::from_conf(autoscaling.build()),
+            writer: aws_sdk_autoscaling::Client::from_conf(writer.build()),
+            ec2: aws_sdk_ec2::Client::from_conf(configure!(aws_sdk_ec2, "ec2").build()),
+            eks: aws_sdk_eks::Client::from_conf(configure!(aws_sdk_eks, "eks").build()),
+            region,
+        })
+    }
+}
+
+/// What `env` does not settle is left to the SDK's own chain: profiles, web identity, the
+/// container endpoint and instance metadata, each of which it renews.
+async fn shared_config(config: &Config, env: &Environment) -> SdkConfig {
+    let timeouts = TimeoutConfig::builder()
+        .operation_attempt_timeout(ATTEMPT_TIMEOUT)
+        .operation_timeout(CALL_TIMEOUT);
+    let mut loader = aws_config::defaults(BehaviorVersion::latest())
+        .http_client(http_client(config.proxy.clone()))
+        .timeout_config(timeouts.build())
+        .retry_config(RetryConfig::standard().with_max_attempts(config.attempts));
+    if let Ok(name) = AppName::new(concat!("bellows-", env!("CARGO_PKG_VERSION"))) {
+        loader = loader.app_name(name);
+    }
+    if let Some(region) = env.get("AWS_REGION").or(env.get("AWS_DEFAULT_REGION")) {
+        loader = loader.region(Region::new(region.to_owned()));
+    }
+    if let Some((id, secret)) = env.get("AWS_ACCESS_KEY_ID").zip(env.get("AWS_SECRET_ACCESS_KEY")) {
+        let token = env.get("AWS_SESSION_TOKEN").map(str::to_owned);
+        loader = loader.credentials_provider(Credentials::new(id, secret, token, None, "env"));
+    }
+    Box::pin(loader.load()).await
+}
+
+fn http_client(proxy: ProxyConfig) -> SharedHttpClient {
+    Builder::new().build_with_connector_fn(move |settings, components| {
+        let mut connector = Connector::builder().proxy_config(proxy.clone());
+        connector.set_connector_settings(settings.cloned());
+        connector.set_sleep_impl(components.and_then(|components| components.sleep_impl()));
+        connector.tls_provider(tls::Provider::Rustls(CryptoMode::Ring)).build()
+    })
+}
+
+/// Makes a call. `action` is its name in IAM, and `subject` what it is about.
+///
+/// The SDK traces whole requests and replies, session tokens included, so it runs with no
+/// subscriber: no log filter can show them.
+pub(crate) async fn send<T, E>(
+    action: &str,
+    subject: &str,
+    call: impl Future<Output = Result<T, SdkError<E, HttpResponse>>>,
+) -> Result<T, ProviderError>
+where
+    E: Error + ProvideErrorMetadata + 'static,
+{
+    tracing::debug!(action, subject, "calling AWS");
+    Box::pin(call).with_subscriber(Dispatch::none()).await.map_err(|error| {
+        let (kind, cause) = explain(&error);
+        ProviderError::new(kind, format!("{action} for {subject} failed: {cause}"))
+    })
+}
+
+fn explain<E>(error: &SdkError<E, HttpResponse>) -> (ErrorKind, String)
+where
+    E: Error + ProvideErrorMetadata + 'static,
+{
+    let (Some(code), Some(reply)) = (error.code(), error.raw_response()) else {
+        return (ErrorKind::Unavailable, causes(error));
+    };
+    let kind = match reply.status().as_u16() {
+        _ if THROTTLING.contains(&code) => ErrorKind::Throttled,
+        408 => ErrorKind::Unavailable,
+        400..500 => ErrorKind::Refused,
+        _ => ErrorKind::Unavailable,
+    };
+    (kind, format!("{code}: {}", public_message(error.message().unwrap_or_default())))
+}
+
+/// A complaint about a signature goes on to quote the request, with its session token.
+fn public_message(message: &str) -> &str {
+    message.split("The Canonical String").next().unwrap_or_default().trim()
+}
+
+/// Uses `Display` alone, since the SDK's `Debug` shows raw replies.
+fn causes(error: &(dyn Error + 'static)) -> String {
+    let chain = std::iter::successors(Some(error), |&error| error.source());
+    let causes: Vec<_> = chain.map(ToString::to_string).collect();
+    public_message(&causes.join(": ")).to_owned()
+}
+
+/// Gathers a listing. Only the lack of a token ends it: a short or empty page may have one.
+pub(crate) async fn pages<T, F>(
+    mut page: impl FnMut(Option<String>) -> F,
+) -> Result<Vec<T>, ProviderError>
+where
+    F: Future<Output = Result<(Option<Vec<T>>, Option<String>), ProviderError>>,
+{
+    let (mut all, mut token) = (Vec::new(), None);
+    loop {
+        let (items, next) = page(token.clone()).await?;
+        all.extend(items.unwrap_or_default());
+        match next.filter(|next| !next.is_empty()) {
+            None => return Ok(all),
+            next if next == token => {
+                return Err(ProviderError::unavailable("AWS repeated a page of a listing"));
+            }
+            next => token = next,
+        }
+    }
+}

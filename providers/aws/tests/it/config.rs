@@ -1,0 +1,77 @@
+//! Settings, good and bad.
+
+use bellows_core::provider::{ErrorKind, ProviderError, ProviderFactory, ProviderSettings};
+use bellows_provider_aws::Factory;
+
+use crate::fake::{DESCRIBE, Fake};
+use crate::support::{REGION, names, settings};
+
+const OVERRIDE: &str = "[ServiceOverride \"1\"]\nService = ec2\nRegion = a\nSigningRegion = a\n";
+
+#[track_caller]
+fn assert_says(result: Result<(), ProviderError>, words: &str) {
+    let error = result.unwrap_err();
+    assert!(error.kind == ErrorKind::Config && error.message.contains(words), "{error}");
+}
+
+#[test]
+fn a_check_needs_no_environment() {
+    let discovery = "asg:tag=k8s.io/cluster-autoscaler/enabled,k8s.io/cluster-autoscaler/shop";
+    Factory.check(&ProviderSettings { env: <_>::default(), ..settings(&[discovery]) }).unwrap();
+}
+
+#[test]
+fn bad_selections_are_explained() {
+    for spec in ["asg", "mig:tag=a", "asg:name=a", "asg:tag=", "asg:tag=a,,b"] {
+        assert_says(Factory.check(&settings(&[spec])), "asg:tag=KEY,KEY=VALUE");
+    }
+    assert_says(Factory.check(&settings(&["asg:tag=a=1", "asg:tag=a=2"])), "cannot be both");
+    assert_says(Factory.check(&settings(&["0:1:web", "0:2:web"])), "two different ranges");
+}
+
+#[test]
+fn a_bad_environment_is_explained() {
+    for (name, value) in [("AWS_MAX_ATTEMPTS", "0"), ("HTTPS_PROXY", "http://me:hush@ /")] {
+        let env = [(name, value)].into_iter().collect();
+        let result = Factory.check(&ProviderSettings { env, ..settings(&[]) });
+        assert!(!format!("{result:?}").contains("hush"));
+        assert_says(result, name);
+    }
+}
+
+#[test]
+fn a_bad_file_is_explained() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("aws.conf");
+    let settings = ProviderSettings { cloud_config: Some(path.clone()), ..settings(&[]) };
+    assert_says(Factory.check(&settings), "aws.conf");
+    for (text, words) in [
+        ("[Global".to_owned(), "not INI"),
+        (OVERRIDE.to_owned(), "needs a URL"),
+        (format!("{OVERRIDE}URL = localhost"), "https://"),
+        (format!("{OVERRIDE}URL = https://localhost\n").repeat(2), "repeats ec2"),
+    ] {
+        std::fs::write(&path, text).unwrap();
+        assert_says(Factory.check(&settings), words);
+    }
+}
+
+#[tokio::test]
+async fn an_override_applies_in_its_region_and_signs_for_another() {
+    let (fake, _) = Fake::with_web(0).await;
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let section = |region: &str, signing: &str| {
+        format!(
+            "[ServiceOverride \"{region}\"]\n  service = autoscaling ; a comment\n  \
+             region = {region}\n  url = \"{}\"\n  signingregion = {signing}\n",
+            fake.url
+        )
+    };
+    let sections = [section("eu-west-1", "wrong"), section(REGION, "us-west-2")];
+    std::fs::write(&file, format!("[Global]\nZone = a\n{}", sections.concat())).unwrap();
+    let settings =
+        ProviderSettings { cloud_config: Some(file.path().into()), ..settings(&["0:1:web"]) };
+    assert_eq!(names(&Factory.build(&settings).await.unwrap()).await, ["web"]);
+    let signature = format!("{:?}", fake.calls(DESCRIBE)[0].headers["authorization"]);
+    assert!(signature.contains("/us-west-2/autoscaling/"), "{signature}");
+}

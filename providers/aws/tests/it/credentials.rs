@@ -1,0 +1,136 @@
+//! Credentials are renewed, and never logged.
+//!
+//! The SDK's chain reads the process's environment, so each test runs again in a process of its own.
+
+use std::process::Command;
+use std::time::Duration;
+
+use bellows_core::provider::{ProviderFactory, ProviderSettings};
+use bellows_provider_aws::Factory;
+use bellows_testkit::Process;
+use jiff::Timestamp;
+use serde_json::json;
+
+use crate::fake::{Call, DESCRIBE, Fake, error};
+use crate::support::{REGION, settings};
+
+/// Every secret holds this.
+const SECRET: &str = "hush";
+/// Set in the second process: the file with the token that proves who we are.
+const TOKEN_FILE: &str = "BELLOWS_TEST_TOKEN_FILE";
+const ASSUME_ROLE: &str = "AssumeRoleWithWebIdentity";
+
+/// Reads until a call fails, with everything logged, while the token file is rotated.
+async fn read_with_rotating_tokens(token_file: &str) {
+    tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE).init();
+    let settings = ProviderSettings { env: std::env::vars().collect(), ..settings(&["0:9:web"]) };
+    let provider = Factory.build(&settings).await.unwrap();
+    for round in 0.. {
+        std::fs::write(token_file, format!("{SECRET}-token-{round}")).unwrap();
+        if let Err(error) = provider.cloud.groups().await {
+            return tracing::error!("{error} {error:?}");
+        }
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    }
+}
+
+/// Runs the named test again, until it has signed with the given number of different keys.
+async fn run_apart(test: &str, fake: &Fake, keys: usize, env: &[(&str, &str)]) {
+    fake.account().create("web", 0, 0, 9).desired = 1;
+    let folder = tempfile::tempdir().unwrap();
+    let token_file = folder.path().join("token");
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.args(["--exact", &format!("credentials::{test}"), "--nocapture"]);
+    command.env_clear().env("HOME", folder.path()).env("AWS_EC2_METADATA_DISABLED", "true");
+    command
+        .env("AWS_REGION", REGION)
+        .env("AWS_ENDPOINT_URL", &fake.url)
+        .env(TOKEN_FILE, &token_file);
+    for (name, value) in env {
+        command.env(name, value.replace("{token}", token_file.to_str().unwrap()));
+    }
+    let mut process = Process::spawn(&mut command, &folder.path().join("log")).unwrap();
+    bellows_testkit::wait_until("new keys", async || {
+        process.ensure_running()?;
+        let mut used: Vec<_> = fake.calls(DESCRIBE).iter().map(session_token).collect();
+        used.dedup();
+        Ok(used.len() >= keys)
+    })
+    .await
+    .unwrap();
+
+    fake.on_every(DESCRIBE, |call| {
+        let quote = format!("The Canonical String should have been {}", session_token(call));
+        error(403, "SignatureDoesNotMatch", &format!("Check your key.\n\n{quote}"))
+    });
+    assert!(process.wait().await.unwrap().success(), "{}", process.log());
+    let log = process.log();
+    assert!(log.contains("calling AWS") && log.contains("Check your key"), "{log}");
+    assert!(!log.contains(SECRET), "{log}");
+}
+
+fn session_token(call: &Call) -> String {
+    call.headers["x-amz-security-token"].to_str().unwrap().to_owned()
+}
+
+/// An id, a key, a session token and an expiry, which is so near that they need renewal at once.
+fn issue(proof: &str) -> [String; 4] {
+    let expiry = Timestamp::now() + Duration::from_secs(2);
+    ["ASIATEST".into(), format!("{SECRET}-key"), format!("for-{proof}"), format!("{expiry:.0}")]
+}
+
+#[tokio::test]
+async fn static_keys() {
+    if let Ok(file) = std::env::var(TOKEN_FILE) {
+        return read_with_rotating_tokens(&file).await;
+    }
+    let [id, key, token, _] = issue(SECRET);
+    let env = [
+        ("AWS_ACCESS_KEY_ID", &*id),
+        ("AWS_SECRET_ACCESS_KEY", &key),
+        ("AWS_SESSION_TOKEN", &token),
+    ];
+    run_apart("static_keys", &Fake::start().await, 1, &env).await;
+}
+
+#[tokio::test]
+async fn web_identity() {
+    if let Ok(file) = std::env::var(TOKEN_FILE) {
+        return read_with_rotating_tokens(&file).await;
+    }
+    let fake = Fake::start().await;
+    fake.on_every(ASSUME_ROLE, |call| {
+        let [id, key, token, expiry] = issue(&call.fields["WebIdentityToken"]);
+        let body = format!(
+            "<{ASSUME_ROLE}Response><{ASSUME_ROLE}Result><Credentials>\
+             <AccessKeyId>{id}</AccessKeyId><SecretAccessKey>{key}</SecretAccessKey>\
+             <SessionToken>{token}</SessionToken><Expiration>{expiry}</Expiration>\
+             </Credentials></{ASSUME_ROLE}Result></{ASSUME_ROLE}Response>"
+        );
+        (200, body)
+    });
+    let env = [
+        ("AWS_ROLE_ARN", "arn:aws:iam::123456789012:role/bellows"),
+        ("AWS_WEB_IDENTITY_TOKEN_FILE", "{token}"),
+    ];
+    run_apart("web_identity", &fake, 2, &env).await;
+}
+
+#[tokio::test]
+async fn pod_identity() {
+    if let Ok(file) = std::env::var(TOKEN_FILE) {
+        return read_with_rotating_tokens(&file).await;
+    }
+    let fake = Fake::start().await;
+    fake.on_every("/credentials", |call| {
+        let [id, key, token, expiry] = issue(call.headers["authorization"].to_str().unwrap());
+        let body =
+            json!({"AccessKeyId": id, "SecretAccessKey": key, "Token": token, "Expiration": expiry});
+        (200, body.to_string())
+    });
+    let env = [
+        ("AWS_CONTAINER_CREDENTIALS_FULL_URI", &*format!("{}/credentials", fake.url)),
+        ("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", "{token}"),
+    ];
+    run_apart("pod_identity", &fake, 2, &env).await;
+}

@@ -1,0 +1,159 @@
+//! The query protocol: form fields in, XML out.
+
+use bellows_testkit::conformance::Fault;
+
+use super::account::{Account, Activity, Group};
+use super::{ACTIVITIES, Call, DESCRIBE, RESIZE, TERMINATE};
+
+/// A status and a body.
+pub type Reply = (u16, String);
+
+/// Shorter than any page that is asked for, which AWS allows itself too.
+const PAGE: usize = 7;
+
+fn xml(name: &str, content: impl std::fmt::Display) -> String {
+    format!("<{name}>{content}</{name}>")
+}
+
+fn list(name: &str, members: impl IntoIterator<Item = String>) -> String {
+    xml(name, members.into_iter().map(|member| xml("member", member)).collect::<String>())
+}
+
+pub fn success(action: &str, result: &str) -> Reply {
+    (200, xml(&format!("{action}Response"), xml(&format!("{action}Result"), result)))
+}
+
+pub fn ec2_reply(action: &str, result: &str) -> Reply {
+    (200, xml(&format!("{action}Response"), result))
+}
+
+pub fn error(status: u16, code: &str, message: &str) -> Reply {
+    (status, xml("ErrorResponse", xml("Error", xml("Code", code) + &xml("Message", message))))
+}
+
+impl Call {
+    pub fn members(&self, prefix: &str) -> Vec<&str> {
+        let member = |n| self.fields.get(&format!("{prefix}.{n}")).map(String::as_str);
+        (1..).map_while(member).collect()
+    }
+
+    fn page(&self, name: &str, members: Vec<String>) -> Reply {
+        let start = self.fields.get("NextToken").map_or(0, |token| token.parse().unwrap());
+        let more = (start + PAGE < members.len()).then(|| xml("NextToken", start + PAGE));
+        let page = list(name, members.into_iter().skip(start).take(PAGE));
+        success(&self.action, &(page + &more.unwrap_or_default()))
+    }
+
+    fn admits(&self, group: &Group) -> bool {
+        let field = |n, name| self.fields.get(&format!("Filters.member.{n}.{name}"));
+        let mut filters = (1..).map_while(|n| field(n, "Name").zip(field(n, "Values.member.1")));
+        filters.all(|(name, wanted)| {
+            group.tags.iter().any(|(key, value)| match name.strip_prefix("tag:") {
+                Some(name) => key == name && value == wanted,
+                None => name == "tag-key" && key == wanted,
+            })
+        })
+    }
+}
+
+impl Account {
+    pub fn answer(&mut self, call: &Call) -> Reply {
+        let is_write = [RESIZE, TERMINATE].contains(&call.action.as_str());
+        match self.fault {
+            Some(Fault::Outage) => error(503, "ServiceUnavailable", "try again"),
+            Some(Fault::LostReply) if is_write => {
+                self.fault = None;
+                self.apply(call);
+                error(500, "InternalFailure", "try again")
+            }
+            _ => self.apply(call),
+        }
+    }
+
+    fn apply(&mut self, call: &Call) -> Reply {
+        let field = |name: &str| call.fields[name].as_str();
+        match call.action.as_str() {
+            DESCRIBE => self.describe_groups(call),
+            ACTIVITIES => match self.groups.get(field("AutoScalingGroupName")) {
+                Some(it) => call.page("Activities", it.activities.iter().rev().map(tell).collect()),
+                None => error(400, "ValidationError", "AutoScalingGroup name not found"),
+            },
+            RESIZE => self
+                .resize(field("AutoScalingGroupName"), field("DesiredCapacity").parse().unwrap()),
+            TERMINATE => self
+                .terminate(field("InstanceId"), field("ShouldDecrementDesiredCapacity") == "true"),
+            "DescribeAutoScalingInstances" => self.describe_instances(call),
+            "DescribeLaunchTemplateVersions" => ec2_reply(
+                &call.action,
+                "<launchTemplateVersionSet><item><launchTemplateData><imageId>ami-1</imageId>\
+                 <instanceType>m5.large</instanceType></launchTemplateData></item>\
+                 </launchTemplateVersionSet>",
+            ),
+            "DescribeInstanceTypes" => {
+                let types: String = call.members("Filter.1.Value").into_iter().map(size).collect();
+                ec2_reply(&call.action, &xml("instanceTypeSet", types))
+            }
+            _ => error(400, "InvalidAction", &call.action),
+        }
+    }
+
+    fn describe_groups(&self, call: &Call) -> Reply {
+        let names = call.members("AutoScalingGroupNames.member");
+        let limit = call.fields.get("MaxRecords").map_or(50, |limit| limit.parse().unwrap());
+        if names.len() > limit.min(100) {
+            return error(400, "ValidationError", "too many names");
+        }
+        let chosen = self.groups.iter().filter(|(name, group)| {
+            (names.is_empty() || names.contains(&name.as_str())) && call.admits(group)
+        });
+        call.page("AutoScalingGroups", chosen.map(|(name, group)| describe(name, group)).collect())
+    }
+
+    fn describe_instances(&self, call: &Call) -> Reply {
+        let wanted = call.members("InstanceIds.member");
+        let all = self.groups.values().flat_map(|group| {
+            let warm = group.warm_pool.iter().map(|id| (id.clone(), "Warmed:Running"));
+            group.instances.iter().cloned().chain(warm)
+        });
+        let found = all.filter(|(id, _)| wanted.contains(&id.as_str()));
+        let found = found.map(|(id, state)| xml("InstanceId", id) + &xml("LifecycleState", state));
+        success(&call.action, &list("AutoScalingInstances", found))
+    }
+}
+
+fn describe(name: &str, group: &Group) -> String {
+    let instances = group.instances.iter().map(|(id, state)| {
+        let zone = xml("AvailabilityZone", group.zones[0]);
+        xml("InstanceId", id) + &zone + &xml("LifecycleState", state)
+    });
+    [
+        xml("AutoScalingGroupName", name),
+        xml("MinSize", group.min),
+        xml("DesiredCapacity", group.desired),
+        xml("MaxSize", group.max),
+        xml("LaunchTemplate", xml("LaunchTemplateId", "lt-1") + &xml("LaunchTemplateName", "one")),
+        list("AvailabilityZones", group.zones.iter().map(ToString::to_string)),
+        list("Instances", instances),
+        list("Tags", group.tags.iter().map(|(key, value)| xml("Key", key) + &xml("Value", value))),
+        group.extra.clone(),
+    ]
+    .concat()
+}
+
+fn tell(activity: &Activity) -> String {
+    let Activity { status, description, start } = activity;
+    [
+        xml("Description", description),
+        xml("StartTime", format!("{start:.3}")),
+        xml("StatusCode", status),
+        xml("StatusMessage", format!("{status}: InsufficientInstanceCapacity")),
+    ]
+    .concat()
+}
+
+/// A `large` has 2 CPUs and 8 GiB, and any other type twice that.
+fn size(name: &str) -> String {
+    let cpus = if name.ends_with(".large") { 2 } else { 4 };
+    let memory = xml("memoryInfo", xml("sizeInMiB", cpus * 4096));
+    xml("item", xml("instanceType", name) + &xml("vCpuInfo", xml("defaultVCpus", cpus)) + &memory)
+}

@@ -1,0 +1,11 @@
+//! The AWS provider through the real SDK, against moto and against a fake that can go wrong.
+#![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
+
+mod config;
+mod credentials;
+mod fake;
+mod listing;
+mod moto;
+mod resizing;
+mod support;
+mod templates;
