@@ -3,7 +3,9 @@
 mod api;
 pub mod conformance;
 mod control_plane;
+pub mod fake_server;
 mod kubelet;
+mod logs;
 pub mod objects;
 mod process;
 mod round_trip;
@@ -12,6 +14,7 @@ mod wait;
 pub use api::{JsonApi, path_of};
 pub use control_plane::{ControlPlane, connect, free_port, installed};
 pub use kubelet::{Kubelet, STOP_SECONDS};
+pub use logs::capture_logs;
 pub use process::Process;
 pub use round_trip::round_trip;
 pub use wait::wait_until;
