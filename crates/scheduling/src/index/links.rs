@@ -133,6 +133,7 @@ impl Index {
         let id = CounterId(self.counters.len() as u32);
         let mut classes = self.postings.add_counter(id, &key, self.classes.len());
         let topology = self.topologies.id(&key.topology_key, world.nodes);
+        self.reads_taints |= matches!(&key.role, Role::Spread(it) if it.tolerations.is_some());
         let key = Arc::new(key);
         self.counter_ids.insert(key.clone(), id);
         self.counters.push(Counter::new(key, topology));

@@ -48,6 +48,8 @@ pub(crate) struct Index {
     counters: Vec<Counter>,
     counter_ids: FxHashMap<Arc<CounterKey>, CounterId>,
     postings: Postings,
+    /// Whether any counter reads taints. If none does, tainting a node recounts nothing.
+    reads_taints: bool,
 }
 
 pub(crate) struct ClassEntry {
@@ -147,7 +149,7 @@ impl Index {
 
     pub fn node_replaced(&mut self, id: NodeId, old: &Node, world: World) {
         let new = &world.nodes[id];
-        if old.labels == new.node.labels && old.taints == new.node.taints {
+        if old.labels == new.node.labels && (!self.reads_taints || old.taints == new.node.taints) {
             return;
         }
         new.pods.iter().for_each(|pod| self.count(pod, id, old, -1, world));
