@@ -1,6 +1,11 @@
 //! The control loop: it observes a cluster and a cloud, asks the planner, and acts on the plan.
 
+mod answers;
+mod cloud;
+mod control;
+mod drain;
 mod observer;
+mod report;
 mod settings;
 
 use std::sync::Arc;
@@ -47,6 +52,6 @@ impl Controller {
     /// Runs until `shutdown` completes. It then stops its drains, removes its taints and saves its
     /// state, within 20 seconds. Run it only while leading: dropping the future stops every write.
     pub async fn run(self, shutdown: impl Future<Output = ()> + Send) {
-        shutdown.await;
+        control::run(self, shutdown).await;
     }
 }

@@ -88,7 +88,7 @@ impl Client {
 /// The error of a write that failed before it was sent, and so changed nothing.
 pub fn unsent(error: ProviderError) -> ProviderError {
     match error.kind {
-        ErrorKind::Unavailable => ProviderError::refused(error.message),
+        ErrorKind::Unavailable => ProviderError::new(ErrorKind::Unreachable, error.message),
         _ => error,
     }
 }
@@ -133,6 +133,6 @@ mod tests {
         let endpoint = format!("http://{}", deaf.local_addr().unwrap()).parse().unwrap();
         let client = Client::new(Config { endpoint, timeout: Duration::from_secs(60) });
         let error = client.write("NodeGroupIncreaseSize", ()).await.unwrap_err();
-        assert_eq!(error.kind, ErrorKind::Refused, "{error}");
+        assert_eq!(error.kind, ErrorKind::Unreachable, "{error}");
     }
 }

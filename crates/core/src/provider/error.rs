@@ -22,6 +22,8 @@ pub enum ErrorKind {
     Throttled,
     /// The provider or the cloud said no. Nothing was changed.
     Refused,
+    /// The write was never sent, because the cloud could not be reached. Nothing was changed.
+    Unreachable,
     /// There was no clear answer. A write may have been applied, or may yet be.
     Unavailable,
 }

@@ -195,8 +195,11 @@ impl Memory {
             out_of_resources: error.kind == ErrorKind::OutOfResources,
         };
         let mut health = settings.health.clone();
-        if error.kind == ErrorKind::Throttled {
-            // Being told to slow down says nothing against the group itself.
+        if matches!(
+            error.kind,
+            ErrorKind::Throttled | ErrorKind::Unreachable | ErrorKind::Unavailable
+        ) {
+            // A cloud that is busy or away says nothing against the group itself.
             health.initial_backoff /= 10;
         }
         self.group(group).fail(&failure, now, &health);

@@ -1,6 +1,7 @@
 //! Picks out the nodes that nothing pins, and puts them in the order in which they should go.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bellows_core::{Node, Pod, Resources, keys};
 use bellows_scheduling::Snapshot;
@@ -11,6 +12,9 @@ use crate::census::{Census, GroupState, Member, NodeState};
 use crate::limits::Usage;
 use crate::room::Trial;
 use crate::{Gpus, Input, Kept, Memory};
+
+/// A pod that may take longer than this to stop is waited for before the drain, which would hold up others.
+const LONGEST_WAIT_IN_A_DRAIN: Duration = Duration::from_secs(2 * 60);
 
 /// A node that could go, if its pods fit elsewhere.
 pub(super) struct Candidate<'a> {
@@ -91,6 +95,11 @@ fn examine<'a>(
         Candidate { member, group: index, utilization, pods: Vec::new(), finishing: None };
     for pod in snapshot.pods_on(member.id) {
         match blockers::role(pod, snapshot, input) {
+            Role::Stopping
+                if pod.deletion_deadline() > Some(input.now + LONGEST_WAIT_IN_A_DRAIN) =>
+            {
+                candidate.finishing = Some(pod.clone());
+            }
             Role::Exempt | Role::Daemon | Role::Stopping => {}
             Role::Finishes => candidate.finishing = Some(pod.clone()),
             Role::Blocks(blocker) => return Err(Kept::Blocked(pod.clone(), blocker)),

@@ -121,14 +121,7 @@ fn waits_for(
     if input.now < until {
         return Some(Kept::UnneededUntil(until));
     }
-    // Its size is in doubt until the cloud has been read again.
-    let is_unsettled = group.cloud.changing
-        && group.lasting_size.saturating_sub(group.awaited) <= group.cloud.spec.min_size + 1;
-    candidate
-        .finishing
-        .clone()
-        .map(Kept::AwaitsCompletion)
-        .or(is_unsettled.then_some(Kept::AwaitsTurn))
+    candidate.finishing.clone().map(Kept::AwaitsCompletion)
 }
 
 fn cooldown(memory: &Memory, own: Option<&GroupMemory>, input: &Input<'_>) -> Option<Kept> {

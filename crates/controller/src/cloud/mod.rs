@@ -1,0 +1,9 @@
+//! Reads and writes the cloud, and keeps a view of it that never forgets a write.
+
+mod ledger;
+mod reading;
+mod writer;
+
+pub(crate) use ledger::Ledger;
+pub(crate) use reading::Reading;
+pub(crate) use writer::{Deleted, Writer};

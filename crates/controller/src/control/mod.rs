@@ -1,0 +1,221 @@
+//! The loop. It alone holds the snapshot and the planner's memory; every call to the outside runs as
+//! a task beside it and reports back, so nothing waits behind anything slow.
+
+mod act;
+mod observe;
+mod pace;
+mod results;
+mod state;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bellows_core::cluster::Cluster;
+use bellows_core::extender::Extenders;
+use bellows_core::pod::Detail;
+use bellows_core::provider::Provider;
+use bellows_core::{Clock, Kind, Uid};
+use bellows_planner::{Drain, ExpanderAnswer, Input, Memory, Scope};
+use bellows_scheduling::Snapshot;
+use futures::future::BoxFuture;
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
+use rustc_hash::FxHashSet;
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep_until, timeout};
+
+use observe::Readings;
+use pace::Pace;
+use results::Done;
+use state::Saving;
+
+use crate::answers::Answers;
+use crate::cloud::{Ledger, Writer};
+use crate::drain::{Drains, Question};
+use crate::{Controller, ExternalExpander, Observer, Settings};
+
+/// Together they stay within the 30 seconds that a pod is given to stop, by default.
+const FINISH_WRITES_WITHIN: Duration = Duration::from_secs(10);
+const TIDY_WITHIN: Duration = Duration::from_secs(10);
+
+struct Control {
+    settings: Arc<Settings>,
+    cluster: Arc<dyn Cluster>,
+    provider: Provider,
+    clock: Arc<dyn Clock>,
+    observer: Arc<dyn Observer>,
+    extenders: Option<Arc<dyn Extenders>>,
+    expander: Option<Arc<dyn ExternalExpander>>,
+
+    snapshot: Snapshot,
+    /// The kinds whose watches are not current. Nothing is decided while there are any.
+    stale: BTreeSet<&'static Kind>,
+    ledger: Ledger,
+    /// `None` until the saved state has been looked for.
+    memory: Option<Memory>,
+    answers: Answers,
+    expander_answer: Option<ExpanderAnswer>,
+    is_asking_expander: bool,
+
+    pace: Pace,
+    readings: Readings,
+    saving: Saving,
+    /// When the last plan wants to be made again.
+    look_again: Option<Instant>,
+    has_pending_pods: bool,
+
+    tasks: FuturesUnordered<BoxFuture<'static, Done>>,
+    writer: Arc<Writer>,
+    drains: Arc<Drains>,
+    draining: Vec<Drain>,
+    editing: FxHashSet<Uid>,
+}
+
+pub(crate) async fn run(controller: Controller, shutdown: impl Future<Output = ()> + Send) {
+    let (mut control, mut questions) = Control::new(controller);
+    let watches = control.watches();
+    control.stale = watches.iter().map(|watch| watch.kind).collect();
+    let mut changes = control.cluster.watch(watches, Detail::Compact);
+    control.load_state();
+
+    let mut shutdown = std::pin::pin!(shutdown);
+    loop {
+        let plan_at = control.pace.due().filter(|_| control.can_decide());
+        // In order of precedence. Changes come last so that a flood of them starves nothing, and a
+        // plan first takes in those that have arrived.
+        tokio::select! {
+            biased;
+            () = &mut shutdown => break,
+            Some(done) = control.tasks.next() => control.finish(done),
+            Some(question) = questions.recv() => {
+                control.catch_up(&mut changes);
+                control.answer(question);
+            }
+            () = sleep_until(control.readings.next_scan) => control.scan(),
+            () = at(control.readings.due()) => control.read_cloud(),
+            () = at(control.look_again) => {
+                control.look_again = None;
+                control.pace.want(Scope::ScaleUp, Duration::ZERO);
+            }
+            () = at(plan_at) => {
+                control.catch_up(&mut changes);
+                if control.can_decide() {
+                    control.plan_and_act();
+                }
+            }
+            Some(batch) = changes.next() => control.apply(batch),
+        }
+    }
+
+    drop(questions);
+    control.drains.stop.cancel();
+    let finish_writes = async {
+        while let Some(done) = control.tasks.next().await {
+            control.finish(done);
+        }
+    };
+    if timeout(FINISH_WRITES_WITHIN, finish_writes).await.is_err() {
+        tracing::warn!("stopping with calls still under way");
+    }
+    control.catch_up(&mut changes);
+    if timeout(TIDY_WITHIN, control.tidy_up()).await.is_err() {
+        tracing::warn!(
+            "stopping before every taint was removed; the next leader will see to the rest"
+        );
+    }
+}
+
+async fn at(instant: Option<Instant>) {
+    match instant {
+        Some(instant) if instant <= Instant::now() => {}
+        Some(instant) => sleep_until(instant).await,
+        None => std::future::pending().await,
+    }
+}
+
+impl Control {
+    fn new(controller: Controller) -> (Self, mpsc::UnboundedReceiver<Question>) {
+        let Controller {
+            settings,
+            snapshot,
+            cluster,
+            provider,
+            clock,
+            observer,
+            extenders,
+            expander,
+        } = controller;
+        let (settings, writer) = (Arc::new(settings), Writer::new(provider.cloud.clone()));
+        let (ask, questions) = mpsc::unbounded_channel();
+        let drains = Drains {
+            settings: settings.clone(),
+            cluster: cluster.clone(),
+            writer: writer.clone(),
+            clock: clock.clone(),
+            observer: observer.clone(),
+            questions: ask,
+            stop: Default::default(),
+            turn: Default::default(),
+        };
+        let control = Self {
+            ledger: Ledger::new(provider.clone(), writer.clone()),
+            settings,
+            cluster,
+            provider,
+            clock,
+            observer,
+            extenders,
+            expander,
+            snapshot,
+            stale: BTreeSet::new(),
+            memory: None,
+            answers: Answers::default(),
+            expander_answer: None,
+            is_asking_expander: false,
+            pace: Pace::default(),
+            readings: Readings::new(),
+            saving: Saving::default(),
+            look_again: None,
+            has_pending_pods: false,
+            tasks: FuturesUnordered::new(),
+            writer,
+            drains: Arc::new(drains),
+            draining: Vec::new(),
+            editing: FxHashSet::default(),
+        };
+        (control, questions)
+    }
+
+    fn can_decide(&self) -> bool {
+        self.stale.is_empty() && self.memory.is_some() && self.ledger.has_been_read()
+    }
+
+    fn start(&mut self, task: impl Future<Output = Done> + Send + 'static) {
+        self.tasks.push(task.boxed());
+    }
+
+    /// Calls the planner with all that is known.
+    fn decide<T>(&mut self, decide: impl FnOnce(&mut Snapshot, &mut Memory, &Input<'_>) -> T) -> T {
+        let input = Input {
+            now: self.clock.now(),
+            settings: &self.settings.planner,
+            namespace: &self.settings.namespace,
+            provider: &self.provider,
+            cloud: self.ledger.view(),
+            drains: &self.draining,
+            verdicts: self.answers.verdicts(),
+            expander_answer: self.expander_answer.as_ref(),
+        };
+        decide(&mut self.snapshot, self.memory.get_or_insert_default(), &input)
+    }
+
+    fn answer(&mut self, (check, reply): Question) {
+        if self.can_decide() {
+            let step = self.decide(|snapshot, memory, input| {
+                bellows_planner::check_drain(snapshot, memory, input, &check)
+            });
+            drop(reply.send(step));
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! Kubernetes events, under the reasons that Cluster Autoscaler's users watch for.
+
+use std::sync::Arc;
+
+use bellows_core::cluster::{Event, Subject};
+use bellows_core::provider::ProviderError;
+use bellows_core::{Node, Pod};
+use bellows_planner::{
+    Blocker, Cleanup, CleanupAction, Kept, Notice, Outlook, PRIORITY_CONFIG_MAP, Plan, Removal,
+    ScaleUp, Scope,
+};
+
+/// How many like pods are told the same thing at once. More would only crowd other events out.
+const MOST_PODS: usize = 100;
+
+fn normal(subject: Subject, reason: &'static str, message: String) -> Event {
+    Event { subject, warning: false, reason, message }
+}
+
+fn warning(subject: Subject, reason: &'static str, message: String) -> Event {
+    Event { subject, warning: true, reason, message }
+}
+
+fn to_each(
+    pods: &[Arc<Pod>],
+    reason: &'static str,
+    message: String,
+) -> impl Iterator<Item = Event> {
+    pods.iter()
+        .take(MOST_PODS)
+        .map(move |pod| normal(Subject::Pod(pod.clone()), reason, message.clone()))
+}
+
+pub(crate) fn of_plan(plan: &Plan, scope: Scope) -> Vec<Event> {
+    let mut events: Vec<Event> = plan.notices.iter().filter_map(of_notice).collect();
+    if scope == Scope::ScaleUp {
+        return events;
+    }
+    if !plan.cluster.healthy {
+        events.push(warning(
+            Subject::Status,
+            "ClusterUnhealthy",
+            Outlook::ClusterUnhealthy.to_string(),
+        ));
+    }
+    for pending in &plan.pending {
+        if let Outlook::NoGroupHelps(_)
+        | Outlook::Disputed
+        | Outlook::NotUnderstood(_)
+        | Outlook::ExtenderUnavailable(_) = pending.outlook
+        {
+            events.extend(to_each(
+                &pending.pods,
+                "NotTriggerScaleUp",
+                format!("pod didn't trigger scale-up: {}", pending.outlook),
+            ));
+        }
+    }
+    let Some(scale_down) = &plan.scale_down else { return events };
+    // Only pins that stem from what we lack: the others are the pod's own choice.
+    for (node, why) in &scale_down.kept {
+        if let Kept::Blocked(
+            pod,
+            blocker @ (Blocker::UnknownFilter(_) | Blocker::NotUnderstood(_)),
+        ) = why
+        {
+            let message = format!("node {} is not removed, because this pod {blocker}", node.name);
+            events.push(normal(Subject::Pod(pod.clone()), "BlocksScaleDown", message));
+        }
+    }
+    for Removal { node, reason, utilization, moves, .. } in &scale_down.removals {
+        let message = format!(
+            "Scale-down: removing {reason} node {}, utilization {utilization:.2}, {} pods to move",
+            node.name,
+            moves.len()
+        );
+        events.push(normal(
+            Subject::Status,
+            if moves.is_empty() { "ScaleDownEmpty" } else { "ScaleDown" },
+            message.clone(),
+        ));
+        events.push(normal(Subject::Node(node.clone()), "ScaleDown", message));
+    }
+    events
+}
+
+fn of_notice(notice: &Notice) -> Option<Event> {
+    let priorities = Subject::ConfigMap(PRIORITY_CONFIG_MAP);
+    Some(match notice {
+        Notice::ScaleUpFailed(group, failure) => warning(
+            Subject::Status,
+            "ScaleUpFailed",
+            format!("Failed adding nodes to group {group}: {}: {}", failure.code, failure.message),
+        ),
+        Notice::ScaleUpTimedOut(group) => warning(
+            Subject::Status,
+            "ScaleUpTimedOut",
+            format!("Nodes added to group {group} did not register in time"),
+        ),
+        Notice::MaxNodesReached(limit) => warning(
+            Subject::Status,
+            "MaxNodesTotalReached",
+            format!("Max total nodes in cluster reached: {limit}"),
+        ),
+        Notice::InvalidPriorities(why) => {
+            warning(priorities, "PriorityConfigMapInvalid", why.clone())
+        }
+        Notice::NoPriority(group) => warning(
+            priorities,
+            "PriorityConfigMapNotMatchedGroup",
+            format!("Group {group} matches no pattern, so it is tried last"),
+        ),
+        Notice::NoPriorityMatches => warning(
+            priorities,
+            "PriorityConfigMapNoGroupMatched",
+            "No group that could help matches a pattern".to_owned(),
+        ),
+        _ => return None,
+    })
+}
+
+pub(crate) fn of_scale_up(
+    scale_up: &ScaleUp,
+    max_size: u32,
+    result: &Result<(), ProviderError>,
+) -> Vec<Event> {
+    let (ScaleUp { group, from, pods, .. }, to) = (scale_up, scale_up.from + scale_up.count);
+    if let Err(error) = result {
+        return vec![warning(
+            Subject::Status,
+            "FailedToScaleUpGroup",
+            format!("Scale-up failed for group {group}: {error}"),
+        )];
+    }
+    let done = normal(
+        Subject::Status,
+        "ScaledUpGroup",
+        format!("Scale-up: group {group} size set to {to} instead of {from} (max: {max_size})"),
+    );
+    let triggered = to_each(
+        pods,
+        "TriggeredScaleUp",
+        format!("pod triggered scale-up: [{{{group} {from}->{to} (max: {max_size})}}]"),
+    );
+    std::iter::once(done).chain(triggered).collect()
+}
+
+pub(crate) fn of_cleanup(
+    cleanup: &Cleanup,
+    count: u32,
+    result: &Result<(), ProviderError>,
+) -> Event {
+    let (what, reason_if_failed) = match cleanup.action {
+        CleanupAction::DeleteFailed(_) => ("could not be created", "DeleteUnregisteredFailed"),
+        CleanupAction::DeleteUnregistered(_) => ("did not register", "DeleteUnregisteredFailed"),
+        CleanupAction::DecreaseTarget(_) => ("were never started", "FailedToRevertScaleUp"),
+    };
+    let instances = format!("{count} instances of group {} that {what}", cleanup.group);
+    match result {
+        Ok(()) => normal(Subject::Status, "DeleteUnregistered", format!("Removed {instances}")),
+        Err(error) => warning(
+            Subject::Status,
+            reason_if_failed,
+            format!("Failed to remove {instances}: {error}"),
+        ),
+    }
+}
+
+pub(crate) fn of_removal(removal: &Removal, result: &Result<(), String>) -> Option<Event> {
+    let why = result.as_ref().err()?;
+    Some(warning(
+        Subject::Node(removal.node.clone()),
+        "ScaleDownFailed",
+        format!("the node was not removed: {why}"),
+    ))
+}
+
+pub(crate) fn evicting(pod: &Arc<Pod>) -> Event {
+    normal(
+        Subject::Pod(pod.clone()),
+        "ScaleDown",
+        "evicted, because its node is being removed".to_owned(),
+    )
+}
+
+pub(crate) fn not_evicted(pod: &Arc<Pod>, why: &str) -> Event {
+    warning(
+        Subject::Pod(pod.clone()),
+        "ScaleDownFailed",
+        format!("could not be evicted for scale-down: {why}"),
+    )
+}
+
+pub(crate) fn untainted(node: Arc<Node>) -> Event {
+    normal(
+        Subject::Node(node),
+        "ClusterAutoscalerCleanup",
+        "removed the taint of a drain that was not finished".to_owned(),
+    )
+}

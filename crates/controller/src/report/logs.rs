@@ -1,0 +1,49 @@
+//! Logs a plan: what it does at the usual level, and why it does no more at debug.
+
+use bellows_planner::{Notice, Plan};
+
+pub(crate) fn plan(plan: &Plan) {
+    for it in &plan.scale_ups {
+        let (from, to, pods, for_minimum) =
+            (it.from, it.from + it.count, it.pods.len(), it.for_minimum);
+        tracing::info!(group = %it.group, from, to, pods, for_minimum, "scale-up");
+    }
+    for it in plan.scale_down.iter().flat_map(|scale_down| &scale_down.removals) {
+        let utilization = format!("{:.2}", it.utilization);
+        tracing::info!(node = %it.node.name, group = %it.group, reason = %it.reason, utilization, pods = it.moves.len(), "scale-down");
+    }
+    for notice in &plan.notices {
+        match notice {
+            Notice::ScaleUpFailed(group, failure) => {
+                tracing::warn!(%group, code = failure.code, error = failure.message, "the cloud could not create nodes; backing off");
+            }
+            Notice::ScaleUpTimedOut(group) => {
+                tracing::warn!(%group, "nodes did not register in time; backing off")
+            }
+            Notice::InvalidPriorities(why) => {
+                tracing::warn!(why, "the priority expander treats all groups alike")
+            }
+            Notice::UnknownScheduler(name) => {
+                tracing::warn!(scheduler = %name, "no --scheduler-config-file has this profile; its pods get the default filters");
+            }
+            _ => {}
+        }
+    }
+    let Some(scale_down) = &plan.scale_down else { return };
+    if !plan.cluster.healthy {
+        tracing::warn!(
+            unready = plan.cluster.nodes.unready,
+            "too many nodes are unready; not scaling"
+        );
+    }
+    for pending in &plan.pending {
+        tracing::debug!(pod = %pending.pods[0], like_it = pending.pods.len() - 1, outlook = %pending.outlook, "pending");
+    }
+    for (node, why) in &scale_down.kept {
+        if why.is_unneeded() {
+            tracing::debug!(node = %node.name, %why, "unneeded");
+        } else {
+            tracing::trace!(node = %node.name, %why, "kept");
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! Shows plans and their outcomes to operators. Nothing here decides anything.
+
+pub(crate) mod events;
+pub(crate) mod logs;
+pub(crate) mod status;
