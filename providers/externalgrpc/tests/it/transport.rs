@@ -93,7 +93,7 @@ async fn connects_whenever_the_server_is_there() {
     for _ in 0..2 {
         assert_eq!(provider.groups().await.unwrap_err().kind, ErrorKind::Unavailable);
         let error = provider.increase_size(&a(), 1).await.unwrap_err();
-        assert_eq!(error.kind, ErrorKind::Refused, "nothing was sent: {error}");
+        assert_eq!(error.kind, ErrorKind::Unreachable, "nothing was sent: {error}");
         assert!(error.message.contains("refused"), "{error}");
 
         let server = Server::on(reserve(address).listen(16).unwrap(), None, plain);
