@@ -16,6 +16,8 @@ pub use select::{SelectError, build, select};
 pub const PROVIDERS: &[&dyn ProviderFactory] = &[
     #[cfg(feature = "aws")]
     &bellows_provider_aws::Factory,
+    #[cfg(feature = "clusterapi")]
+    &bellows_provider_clusterapi::Factory,
     #[cfg(feature = "externalgrpc")]
     &bellows_provider_externalgrpc::Factory,
     #[cfg(feature = "kwok")]

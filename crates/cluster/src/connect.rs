@@ -87,7 +87,8 @@ impl Connection {
         Ok(())
     }
 
-    pub(crate) fn client(&self) -> Result<kube::Client, ConnectError> {
+    /// A client that retries nothing, and has no rate limit and no timeout on calls.
+    pub fn client(&self) -> Result<kube::Client, ConnectError> {
         let server = self.server_url()?;
         let mut config = match &self.kubeconfig {
             Some(path) => read_kubeconfig(path)?,

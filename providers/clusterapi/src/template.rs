@@ -1,0 +1,144 @@
+//! What a group's next node will look like.
+
+use bellows_core::provider::{ErrorKind, ProviderError, Template};
+use bellows_core::{Effect, Labels, Resources, Taint, keys};
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+
+use crate::api::{Management, entries, field, text};
+use crate::config::Config;
+use crate::group::Scalable;
+
+const PREFIX: &str = "capacity.cluster-autoscaler.kubernetes.io/";
+const DEFAULT_PODS: i64 = 110;
+
+pub(crate) async fn of(
+    scalable: &Scalable,
+    api: &Management,
+    config: &Config,
+) -> Result<Option<Template>, ProviderError> {
+    let object = &scalable.object;
+    let annotated = ["cpu", "memory"].iter().all(|name| annotation(object, name).is_some());
+    let infrastructure = match infrastructure(scalable, api).await {
+        // The usual role grants no right to it, and then annotations speak alone.
+        Err(error) if error.kind == ErrorKind::Refused && annotated => None,
+        read => read?,
+    };
+    let infrastructure = infrastructure.as_ref();
+    let invalid = |problem| ProviderError::config(format!("{}: {problem}", scalable.id()));
+    let capacity = capacity(object, infrastructure).map_err(invalid)?;
+    if capacity.cpu <= 0 || capacity.memory <= 0 {
+        return Ok(None);
+    }
+    let labels = labels(object, infrastructure, config).map_err(invalid)?;
+    Ok(Some(Template::new(labels, taints(object).map_err(invalid)?, capacity).with_kube_proxy()))
+}
+
+async fn infrastructure(
+    scalable: &Scalable,
+    api: &Management,
+) -> Result<Option<DynamicObject>, ProviderError> {
+    let part =
+        |name| text(&scalable.object, &format!("/spec/template/spec/infrastructureRef/{name}"));
+    let versioned = part("apiVersion").and_then(|both| both.split_once('/'));
+    let (group, version) = match (part("apiGroup"), versioned) {
+        (Some(group), _) => (group, None),
+        (None, Some((group, version))) => (group, Some(version)),
+        (None, None) => return Ok(None),
+    };
+    let Some((kind, name)) = part("kind").zip(part("name")) else { return Ok(None) };
+    let Some(resource) = api.resource(group, version, kind).await? else { return Ok(None) };
+    api.get(&resource, scalable.namespace(), name).await.map(Some)
+}
+
+fn annotation<'a>(object: &'a DynamicObject, name: &str) -> Option<&'a str> {
+    let value = object.annotations().get(&format!("{PREFIX}{name}"));
+    value.map(|value| value.trim()).filter(|value| !value.is_empty())
+}
+
+fn list_annotation<'a>(object: &'a DynamicObject, name: &str) -> impl Iterator<Item = &'a str> {
+    let items = annotation(object, name).unwrap_or_default().split(',');
+    items.map(str::trim).filter(|item| !item.is_empty())
+}
+
+fn capacity(
+    object: &DynamicObject,
+    infrastructure: Option<&DynamicObject>,
+) -> Result<Resources, String> {
+    let mut capacity = Resources::default();
+    capacity.pods = DEFAULT_PODS;
+    let reported = infrastructure.and_then(|it| field(it, "/status/capacity").as_object());
+    for (name, amount) in reported.into_iter().flatten() {
+        // A quantity may be a JSON number.
+        let amount = amount.as_str().map_or_else(|| amount.to_string(), str::to_owned);
+        let outcome = capacity.set_quantity(name, &amount);
+        outcome.map_err(|error| format!("its infrastructure's {name}: {error}"))?;
+    }
+    let gpu = annotation(object, "gpu-type").map(|resource| ("gpu-count", resource));
+    let fixed = [
+        ("cpu", "cpu"),
+        ("memory", "memory"),
+        ("ephemeral-disk", "ephemeral-storage"),
+        ("maxPods", "pods"),
+    ];
+    for (name, resource) in fixed.into_iter().chain(gpu) {
+        if let Some(amount) = annotation(object, name).filter(|amount| *amount != "0") {
+            let outcome = capacity.set_quantity(resource, amount);
+            outcome.map_err(|error| format!("{PREFIX}{name}: {error}"))?;
+        }
+    }
+    Ok(capacity)
+}
+
+fn labels(
+    object: &DynamicObject,
+    infrastructure: Option<&DynamicObject>,
+    config: &Config,
+) -> Result<Labels, String> {
+    let info = |name| text(infrastructure?, &format!("/status/nodeInfo/{name}"));
+    let mut labels = Labels::default();
+    labels.insert(keys::ARCH, info("architecture").unwrap_or(&config.default_architecture));
+    labels.insert(keys::OS, info("operatingSystem").unwrap_or("linux"));
+    for (key, value) in entries(object, "/spec/template/metadata/labels") {
+        if reaches_the_node(key) {
+            labels.insert(key, value);
+        }
+    }
+    for item in list_annotation(object, "labels") {
+        let label = item.split_once('=');
+        let (key, value) = label.ok_or(format!("{PREFIX}labels: write {item:?} as KEY=VALUE"))?;
+        labels.insert(key, value);
+    }
+    Ok(labels)
+}
+
+/// Cluster API copies only these of a Machine's labels to its node.
+fn reaches_the_node(label: &str) -> bool {
+    let domain = label.split('/').next().unwrap_or_default();
+    let within = |parent| {
+        domain.strip_suffix(parent).is_some_and(|rest: &str| rest.is_empty() || rest.ends_with('.'))
+    };
+    domain == "node-role.kubernetes.io"
+        || within("node-restriction.kubernetes.io")
+        || within("node.cluster.x-k8s.io")
+}
+
+fn taints(object: &DynamicObject) -> Result<Vec<Taint>, String> {
+    let specified = field(object, "/spec/template/spec/taints").as_array().into_iter().flatten();
+    let mut taints: Vec<_> = specified
+        .map(|taint| {
+            let part = |name: &str| taint[name].as_str().unwrap_or_default();
+            Taint::new(part("key"), part("value"), Effect::from_name(part("effect")))
+        })
+        .collect();
+    for item in list_annotation(object, "taints") {
+        let Some((pair, effect)) = item.split_once(':') else {
+            return Err(format!("{PREFIX}taints: write {item:?} like KEY=VALUE:NoSchedule"));
+        };
+        let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+        let taint = Taint::new(key, value, Effect::from_name(effect));
+        taints.retain(|old| old.key != taint.key || old.effect != taint.effect);
+        taints.push(taint);
+    }
+    Ok(taints)
+}

@@ -1,0 +1,49 @@
+//! The Cluster API provider on a real API server, with a stand-in for Cluster API's controllers.
+#![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
+
+mod config;
+mod listing;
+mod management;
+mod proxy;
+mod resizing;
+mod suite;
+mod templates;
+
+use management::Management;
+
+/// One test, since a control plane is slow to start. Each step has a namespace of its own.
+#[tokio::test]
+async fn on_a_real_api_server() {
+    let management = Management::start().await;
+    macro_rules! steps {
+        ($($step:path),* $(,)?) => {$(
+            println!(stringify!($step));
+            Box::pin($step(&management.namespace().await)).await;
+        )*};
+    }
+    steps![
+        listing::discovery_selects_by_namespace_cluster_and_label,
+        listing::only_annotated_unpaused_objects_are_groups,
+        listing::machines_become_instances,
+        listing::owners_decide_between_overlapping_selectors,
+        listing::every_page_is_read,
+        listing::options_come_from_annotations,
+        listing::another_api_group_or_version_is_used,
+        listing::failed_reads_are_errors,
+        listing::provider_ids_match_on_their_last_segment,
+        templates::annotations_alone,
+        templates::annotations_override_the_infrastructure,
+        templates::what_is_missing_or_wrong,
+        resizing::a_concurrent_resize_is_not_overwritten,
+        resizing::a_refused_resize_unmarks,
+        resizing::a_mark_left_by_a_crash_costs_no_node,
+        resizing::someone_elses_mark_is_respected,
+        resizing::a_rollout_holds_the_size,
+        resizing::a_pool_without_machines_only_grows,
+        resizing::a_stand_in_that_gained_a_node_is_kept,
+        resizing::a_deletion_respects_the_minimum_and_unmade_machines,
+        resizing::an_increase_waits_for_a_deletion,
+        resizing::sets_and_pools_grow_and_lose_the_named_machine,
+        suite::deployments_conform,
+    ];
+}

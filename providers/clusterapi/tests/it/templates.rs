@@ -1,0 +1,96 @@
+//! Scaling from zero.
+
+use bellows_core::keys;
+use bellows_core::provider::{ErrorKind, ProviderFactory, ProviderSettings};
+use bellows_provider_clusterapi::Factory;
+use serde_json::{Value, json};
+
+use crate::management::{DEPLOYMENT, INFRASTRUCTURE, Namespace, SET};
+
+pub fn capacity(entries: &[(&str, &str)]) -> Value {
+    let key = |name| format!("capacity.cluster-autoscaler.kubernetes.io/{name}");
+    entries.iter().map(|(name, value)| (key(name), *value)).collect()
+}
+
+fn referring(reference: Value) -> Value {
+    json!({"spec": {"template": {"spec": {"infrastructureRef": reference}}}})
+}
+
+pub async fn annotations_alone(ns: &Namespace<'_>) {
+    let annotations = capacity(&[
+        ("cpu", "4"),
+        ("memory", "16G"),
+        ("ephemeral-disk", "100Gi"),
+        ("maxPods", "200"),
+        ("gpu-type", "nvidia.com/gpu"),
+        ("gpu-count", "2"),
+        ("labels", "team=red,node-role.kubernetes.io/worker=yes"),
+        ("taints", "a=new:NoSchedule,c:NoExecute"),
+    ]);
+    let template = json!({
+        "metadata": {"labels": {
+            "node-role.kubernetes.io/worker": "no", "x.node.cluster.x-k8s.io/tier": "1",
+            "xnode.cluster.x-k8s.io/no": "", "stays-on-the-machine": "",
+        }},
+        "spec": {"taints": [
+            {"key": "a", "value": "old", "effect": "NoSchedule"}, {"key": "b", "effect": "NoSchedule"},
+        ]},
+    });
+    let fields = json!({"metadata": {"annotations": annotations}, "spec": {"template": template}});
+    let id = ns.group(DEPLOYMENT, "web", 0, fields).await;
+    let env = [("CAPI_SCALE_ZERO_DEFAULT_ARCH", "s390x")].into_iter().collect();
+    let provider = Factory.build(&ProviderSettings { env, ..ns.settings() }).await.unwrap();
+    let node = provider.cloud.template(&id).await.unwrap().unwrap().node;
+    assert_eq!(
+        node.allocatable.to_string(),
+        "cpu=4,memory=15625000Ki,ephemeral-storage=100Gi,pods=200,nvidia.com/gpu=2"
+    );
+    let labels = json!({
+        keys::ARCH: "s390x", keys::OS: "linux", keys::HOSTNAME: "template", "team": "red",
+        "node-role.kubernetes.io/worker": "yes", "x.node.cluster.x-k8s.io/tier": "1",
+    });
+    assert_eq!(json!(node.labels.to_api()), labels);
+    let taints: Vec<_> = node.taints.iter().map(ToString::to_string).collect();
+    assert_eq!(taints, ["b:NoSchedule", "a=new:NoSchedule", "c:NoExecute"]);
+}
+
+pub async fn annotations_override_the_infrastructure(ns: &Namespace<'_>) {
+    let version = format!("{INFRASTRUCTURE}/v1beta1");
+    let status = json!({
+        "capacity": {"cpu": 8, "memory": "32Gi"},
+        "nodeInfo": {"architecture": "arm64", "operatingSystem": "windows"},
+    });
+    ns.create("Metal", "big", json!({"apiVersion": version, "status": status})).await;
+    let administrator = Factory.build(&ns.settings()).await.unwrap().cloud;
+    let references = [
+        ("old", json!({"apiVersion": version, "kind": "Metal", "name": "big"})),
+        ("new", json!({"apiGroup": INFRASTRUCTURE, "kind": "Metal", "name": "big"})),
+    ];
+    for (name, reference) in references {
+        let id = ns.group(SET, name, 0, referring(reference)).await;
+        ns.annotate(SET, name, capacity(&[("memory", "30Gi")])).await;
+        let node = administrator.template(&id).await.unwrap().unwrap().node;
+        assert_eq!(node.capacity.to_string(), "cpu=8,memory=30Gi,pods=110");
+        let system = [keys::ARCH, keys::OS].map(|key| node.labels.get(key).unwrap());
+        assert_eq!(system, ["arm64", "windows"]);
+    }
+
+    let (limited, id) = (ns.provider().await.cloud, ns.id(SET, "new"));
+    let error = limited.template(&id).await.unwrap_err();
+    assert!(error.message.contains("get metals") && error.message.contains("forbidden"), "{error}");
+    ns.annotate(SET, "new", capacity(&[("cpu", "6")])).await;
+    assert_eq!(limited.template(&id).await.unwrap().unwrap().node.capacity.cpu, 6000);
+}
+
+pub async fn what_is_missing_or_wrong(ns: &Namespace<'_>) {
+    let (id, provider) = (ns.web(0).await, ns.provider().await.cloud);
+    ns.annotate(DEPLOYMENT, "web", capacity(&[("cpu", "2")])).await;
+    assert_eq!(provider.template(&id).await, Ok(None), "its memory is unknown");
+    for (name, bad, good) in [("memory", "8GB", "8G"), ("labels", "a", "a=b"), ("taints", "a", "")]
+    {
+        ns.annotate(DEPLOYMENT, "web", capacity(&[(name, bad)])).await;
+        let error = provider.template(&id).await.unwrap_err();
+        assert!(error.kind == ErrorKind::Config && error.message.contains(name), "{error}");
+        ns.annotate(DEPLOYMENT, "web", capacity(&[(name, good)])).await;
+    }
+}
