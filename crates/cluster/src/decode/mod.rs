@@ -6,6 +6,8 @@
 mod json;
 mod object;
 mod protobuf;
+#[cfg(test)]
+mod tests;
 
 use bytes::{Bytes, BytesMut};
 use http::HeaderMap;

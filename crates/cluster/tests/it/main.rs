@@ -1,4 +1,31 @@
-//! The cluster crate, against a real API server.
+//! The Kubernetes client, against a real API server and against a scripted one.
 #![allow(clippy::unwrap_used, reason = "a failed step fails the test")]
 
 mod extender;
+mod faults;
+mod feed;
+mod formats;
+mod lease;
+mod log;
+mod mock;
+mod wire;
+mod writes;
+
+use bellows_cluster::{Connection, Kubernetes, Reporting};
+use bellows_testkit::ControlPlane;
+
+/// One control plane serves all of these, since it is costly to start.
+#[tokio::test]
+async fn on_a_real_api_server() -> anyhow::Result<()> {
+    let plane = ControlPlane::start().await?;
+    let connection =
+        Connection { kubeconfig: Some(plane.kubeconfig().into()), qps: -1.0, ..Default::default() };
+    let cluster = Kubernetes::connect(&connection, Reporting::default())?;
+    formats::protobuf_and_json_give_the_same_model(&plane, &connection).await?;
+    writes::edits_race_with_others_and_lose_nothing(&plane, &cluster).await?;
+    writes::evictions_respect_budgets_and_identity(&plane, &cluster).await?;
+    writes::status_and_events_are_published(&plane, &cluster).await?;
+    writes::missing_rights_are_named(&plane).await?;
+    lease::one_of_many_leads_and_hands_over(&plane, &connection).await?;
+    lease::a_foreign_holder_is_waited_out_and_a_usurper_is_obeyed(&plane, &connection).await
+}

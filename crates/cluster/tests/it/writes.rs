@@ -1,0 +1,154 @@
+//! Node edits, evictions, status and events on a real API server.
+
+use anyhow::Result;
+use bellows_cluster::{Connection, Kubernetes, Reporting};
+use bellows_core::cluster::{
+    Cluster, ClusterError, Event, Evicted, EvictionOptions, NodeEdit, Status, Subject, Watch,
+};
+use bellows_core::{Kind, Pod, Time, Uid, keys};
+use bellows_testkit::objects::{self, With};
+use bellows_testkit::{ControlPlane, path_of};
+use serde_json::json;
+
+use crate::feed::{Feed, PATIENCE};
+
+const STATUS: &str = "/api/v1/namespaces/kube-system/configmaps/cluster-autoscaler-status";
+
+fn status(state: &str) -> Status {
+    Status { updated: "now".to_owned(), status: "fine".to_owned(), state: state.to_owned() }
+}
+
+pub async fn edits_race_with_others_and_lose_nothing(
+    plane: &ControlPlane,
+    cluster: &Kubernetes,
+) -> Result<()> {
+    let taint =
+        json!({"key": "theirs", "effect": "NoExecute", "timeAdded": "2026-01-01T00:00:00Z"});
+    let spec =
+        json!({"spec": {"podCIDR": "10.0.0.0/24", "unschedulable": true, "taints": [taint]}});
+    let created = plane.api().create(&objects::node("edited", "1", "1Gi").with(spec)).await?;
+    let (path, uid) = (path_of(&created)?, cluster.node("edited").await?.uid);
+    let edit = |edit| cluster.edit_node("edited", uid, edit);
+    let at = Time::from_seconds(9);
+    let label = json!({"metadata": {"labels": {"raced": "yes"}}});
+    let (drain, mark, patch) = tokio::join!(
+        edit(NodeEdit::StartDrain { at, cordon: true }),
+        edit(NodeEdit::MarkUnneeded(at)),
+        plane.api().patch(&path, &label),
+    );
+    assert!(
+        drain?.is_leaving() && mark?.taint(keys::DELETION_CANDIDATE).is_some() && patch.is_ok()
+    );
+
+    let version = plane.api().get(&path).await?["metadata"]["resourceVersion"].take();
+    assert!(edit(NodeEdit::MarkUnneeded(Time::from_seconds(10))).await?.is_leaving());
+    assert_eq!(plane.api().get(&path).await?["metadata"]["resourceVersion"], version);
+
+    edit(NodeEdit::StopDrain { uncordon: true }).await?;
+    edit(NodeEdit::UnmarkUnneeded).await?;
+    let after = plane.api().get(&path).await?;
+    assert_eq!(after["spec"], created["spec"], "the earlier cordon stays, with all else");
+    assert_eq!(after["metadata"]["annotations"], created["metadata"]["annotations"]);
+    assert_eq!(after["metadata"]["labels"]["raced"], "yes");
+
+    for (name, uid) in [("edited", Uid::new("an earlier node")), ("absent", uid)] {
+        let result = cluster.edit_node(name, uid, NodeEdit::MarkUnneeded(at)).await;
+        assert_eq!(result, Err(ClusterError::Gone(format!("node {name}"))));
+    }
+    Ok(())
+}
+
+pub async fn evictions_respect_budgets_and_identity(
+    plane: &ControlPlane,
+    cluster: &Kubernetes,
+) -> Result<()> {
+    let api = plane.api();
+    let pod = objects::pod("guarded", "1", "1Gi").with(json!({"spec": {"nodeName": "edited"}}));
+    let path = path_of(&api.create(&pod).await?)?;
+    let running = json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}});
+    api.patch(&format!("{path}/status"), &running).await?;
+    let budget = path_of(&api.create(&objects::budget("guarded", 1)).await?)?;
+    let [pod] = &cluster.pods_on("edited").await?[..] else { panic!("the node has one pod") };
+    let options = EvictionOptions { grace_seconds: Some(77), ..Default::default() };
+
+    let refused = cluster.evict(pod, &options).await?;
+    assert!(
+        matches!(&refused, Evicted::Refused(why) if why.contains("budget guarded")),
+        "{refused:?}"
+    );
+    api.delete(&budget).await?;
+    let namesake = Pod { uid: Uid::new("an earlier pod"), ..Pod::clone(pod) };
+    assert_eq!(cluster.evict(&namesake, &options).await?, Evicted::Gone);
+    assert!(api.get(&path).await?["metadata"]["deletionTimestamp"].is_null());
+    assert_eq!(cluster.evict(pod, &options).await?, Evicted::Started);
+    assert_eq!(api.get(&path).await?["metadata"]["deletionGracePeriodSeconds"], 77);
+    api.delete(&path).await?;
+    assert_eq!(cluster.evict(pod, &options).await?, Evicted::Gone);
+    Ok(())
+}
+
+pub async fn status_and_events_are_published(
+    plane: &ControlPlane,
+    cluster: &Kubernetes,
+) -> Result<()> {
+    let only = Some(("kube-system".into(), "cluster-autoscaler-status".into()));
+    let mut feed = Feed::new(cluster, Watch { kind: &Kind::CONFIG_MAP, only });
+    feed.expect("started ended").await?;
+    assert_eq!(cluster.load_state().await?, None);
+    cluster.save_status(&status("one")).await?;
+    feed.expect("+cluster-autoscaler-status").await?;
+    plane.api().patch(STATUS, &json!({"data": {"note": "kept"}})).await?;
+    cluster.save_status(&status("two")).await?;
+    assert_eq!(cluster.load_state().await?.as_deref(), Some("two"));
+    let map = plane.api().get(STATUS).await?;
+    assert_eq!(map["data"], json!({"status": "fine", "bellows-state": "two", "note": "kept"}));
+
+    let long_name = format!("{}-{}", "a".repeat(229), "b".repeat(23));
+    let pod = plane
+        .api()
+        .create(&objects::pod("x", "1", "1Gi").with(json!({"metadata": {"name": long_name}})))
+        .await?;
+    let node = plane.api().get("/api/v1/nodes/edited").await?;
+    let subjects = [
+        (Subject::Pod(Pod::from_json(&pod, Default::default()).into()), &pod),
+        (Subject::Node(cluster.node("edited").await?), &node),
+        (Subject::Status, &map),
+    ];
+    for (subject, _) in subjects.iter().chain(&subjects) {
+        let message = "é".repeat(5000);
+        cluster.record(Event {
+            subject: subject.clone(),
+            warning: true,
+            reason: "Tested",
+            message,
+        });
+    }
+    cluster.flush_events(PATIENCE).await;
+    for (_, object) in subjects {
+        let uid = object["metadata"]["uid"].as_str().unwrap_or_default();
+        let query = format!(
+            "/api/v1/events?fieldSelector=source=cluster-autoscaler,type=Warning,involvedObject.uid={uid}"
+        );
+        assert_eq!(plane.api().list(&query).await?.len(), 1, "{}", object["kind"]);
+    }
+    Ok(())
+}
+
+pub async fn missing_rights_are_named(plane: &ControlPlane) -> Result<()> {
+    let kubeconfig = Some(plane.service_account("default", "powerless").await?);
+    let connection = Connection { kubeconfig, ..Default::default() };
+    let cluster = Kubernetes::connect(&connection, Reporting::default())?;
+    let pod = Pod::from_json(&objects::pod("any", "1", "1Gi"), Default::default());
+    for (result, right) in [
+        (cluster.node("edited").await.map(drop), "get nodes"),
+        (cluster.pods_on("edited").await.map(drop), "list pods"),
+        (cluster.evict(&pod, &Default::default()).await.map(drop), "create pods/eviction"),
+        (
+            cluster.load_state().await.map(drop),
+            "get configmaps (kube-system/cluster-autoscaler-status)",
+        ),
+    ] {
+        assert_eq!(result, Err(ClusterError::Forbidden(right.to_owned())));
+    }
+    Ok(())
+}
