@@ -6,7 +6,7 @@ use std::time::Duration;
 use http::header::USER_AGENT;
 use http::{HeaderValue, Uri};
 use kube::Config;
-use kube::client::ConfigExt;
+use kube::client::{AuthError, ConfigExt};
 use kube::config::{Kubeconfig, KubeconfigError};
 
 /// How to reach the API server.
@@ -107,7 +107,7 @@ impl Connection {
         config.headers.push((USER_AGENT, self.user_agent()?));
         kube::Client::try_from(config).map_err(|error| match error {
             // The plugin's output, which may be a credential, is part of kube's message.
-            kube::Error::Auth(kube::client::AuthError::AuthExecRun { .. }) => {
+            kube::Error::Auth(AuthError::AuthExecRun { .. } | AuthError::AuthExecParse(_)) => {
                 ConnectError::Client("the credential plugin failed".to_owned())
             }
             error => ConnectError::Client(error.to_string()),

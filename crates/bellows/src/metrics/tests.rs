@@ -1,1 +1,114 @@
+use std::sync::Arc;
 
+use bellows_core::provider::ProviderError;
+use bellows_core::{Pod, Time};
+use bellows_planner::{PendingPods, Removal, RemovalReason};
+use serde_json::json;
+
+use super::*;
+
+fn group(id: &str, gpus: Option<Gpus>) -> GroupReport {
+    GroupReport {
+        id: id.into(),
+        min_size: 1,
+        max_size: 10,
+        target_size: 3,
+        nodes: Default::default(),
+        members: Vec::new(),
+        upcoming: 0,
+        healthy: true,
+        backoff: None,
+        template: None,
+        gpus,
+        price: None,
+    }
+}
+
+fn assert_shows(metrics: &Metrics, lines: &[&str]) {
+    let text = metrics.render().unwrap();
+    for line in lines {
+        assert!(text.contains(&format!("\ncluster_autoscaler_{line}\n")), "no {line} in\n{text}");
+    }
+}
+
+#[test]
+fn a_plan_sets_the_gauges_and_the_next_drops_what_is_gone() {
+    let metrics = Metrics::new(&Limits { max_nodes: 15, ..Default::default() }, true).unwrap();
+    let pod = Pod::from_json(&json!({"metadata": {"name": "a"}}), Default::default());
+    let pods = vec![Arc::new(Pod { unschedulable: true, ..pod })];
+    let limited = Outlook::NoGroupHelps(vec![("a".into(), Obstacle::Limit("--cores-total"))]);
+    let kept = [Kept::MinSize(1), Kept::AwaitsTurn].map(|why| (Arc::default(), why)).into();
+    let mut plan = Plan {
+        groups: vec![group("a", None), group("odd\"\n", None)],
+        pending: [limited, Outlook::Ignored("")]
+            .map(|outlook| PendingPods { pods: pods.clone(), outlook })
+            .into(),
+        scale_down: Some(ScaleDown { kept, ..Default::default() }),
+        ..Default::default()
+    };
+    plan.cluster.nodes.ready = 4;
+    metrics.planned(&plan, Duration::from_millis(250));
+    assert_shows(
+        &metrics,
+        &[
+            r#"nodes_count{state="ready"} 4"#,
+            "max_nodes_count 15",
+            r#"unschedulable_pods_count{type="unschedulable"} 1"#,
+            r#"skipped_scale_events_count{direction="up",reason="CpuResourceLimit"} 1"#,
+            "unneeded_nodes_count 1",
+            r#"unremovable_nodes_count{reason="NodeGroupMinSizeReached"} 1"#,
+            r#"node_group_target_count{node_group="odd\"\n"} 3"#,
+            r#"cpu_limits_cores{direction="maximum"} 320000"#,
+            r#"function_duration_seconds_count{function="main"} 1"#,
+            r#"function_duration_quantile_seconds{function="main",quantile="0.99"} 0.25"#,
+        ],
+    );
+    plan.groups.pop();
+    plan.scale_down = Some(ScaleDown::default());
+    metrics.planned(&plan, Duration::ZERO);
+    let text = metrics.render().unwrap();
+    assert!(!text.contains("odd") && !text.contains("NodeGroupMinSizeReached"), "{text}");
+}
+
+#[test]
+fn outcomes_are_counted_under_their_groups_gpus() {
+    let metrics = Metrics::new(&Limits::default(), false).unwrap();
+    let gpus = Gpus { resource: "nvidia.com/gpu", model: "t4".to_owned(), count: 1 };
+    let groups = vec![group("gpu", Some(gpus)), group("plain", None)];
+    let notices = vec![Notice::ScaleUpTimedOut("plain".into())];
+    metrics.planned(&Plan { groups, notices, ..Default::default() }, Duration::ZERO);
+    let removal = Removal {
+        node: Arc::default(),
+        group: "plain".into(),
+        instance: "i".into(),
+        reason: RemovalReason::Empty,
+        utilization: 0.0,
+        unneeded_since: Time::default(),
+        moves: Vec::new(),
+    };
+    for outcome in [
+        Outcome::ScaledUp { group: "gpu".into(), count: 2, result: Ok(()) },
+        Outcome::ScaledUp {
+            group: "plain".into(),
+            count: 5,
+            result: Err(ProviderError::refused("no")),
+        },
+        Outcome::Removed(removal.clone(), Ok(())),
+        Outcome::Removed(removal, Err("a budget".to_owned())),
+    ] {
+        metrics.happened(&outcome);
+    }
+    let plain = r#"dra_drivers="",gpu_name="",gpu_resource_name="""#;
+    assert_shows(
+        &metrics,
+        &[
+            r#"scaled_up_nodes_total{dra_drivers="",gpu_name="t4",gpu_resource_name="nvidia.com/gpu"} 2"#,
+            r#"scaled_up_gpu_nodes_total{gpu_name="t4",gpu_resource_name="nvidia.com/gpu"} 2"#,
+            &format!("scaled_up_nodes_total{{{plain}}} 0"),
+            &format!(r#"failed_scale_ups_total{{{plain},reason="timeout"}} 1"#),
+            &format!(r#"failed_scale_ups_total{{{plain},reason="cloudProviderError"}} 1"#),
+            &format!(r#"scaled_down_nodes_total{{{plain},reason="empty"}} 1"#),
+        ],
+    );
+    assert!(!metrics.render().unwrap().contains("node_group_target_count"));
+}

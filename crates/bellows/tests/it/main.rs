@@ -1,0 +1,7 @@
+//! The binary, as an operator meets it.
+#![allow(clippy::unwrap_used, reason = "a failed step fails the test")]
+
+#[cfg(feature = "kwok")]
+mod command_line;
+#[cfg(feature = "kwok")]
+mod replicas;
