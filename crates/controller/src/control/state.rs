@@ -78,7 +78,7 @@ impl Control {
                     && self.saving.members.contains(&node.name)
             })
             .collect();
-        let Self { cluster, provider, tasks, .. } = self;
+        let Self { cluster, tasks, .. } = self;
         drop(tasks);
         if let Some(status) = status
             && let Err(error) = cluster.save_status(&status).await
@@ -96,7 +96,6 @@ impl Control {
             }
         };
         stream::iter(marked).for_each_concurrent(CONCURRENT_EDITS, unmark).await;
-        provider.cloud.shut_down().await;
     }
 }
 
