@@ -6,13 +6,13 @@ use anyhow::{Result, bail};
 use bellows_core::cluster::{Cluster, ClusterError, Evicted, NodeEdit};
 use bellows_core::pod::Detail;
 use bellows_core::{Change, Kind, Object, Pod, Time, Uid, keys};
+use bellows_testkit::capture_logs;
 use bellows_testkit::objects::With;
 use futures::StreamExt;
 use serde_json::{Value, json};
 use tokio::try_join;
 
 use crate::feed::Feed;
-use crate::log::Log;
 use crate::mock::{JSON, Mock, PROTOBUF};
 use crate::wire;
 
@@ -167,14 +167,16 @@ async fn a_kind_that_is_not_served_is_empty_until_it_is() -> Result<()> {
 
 #[tokio::test]
 async fn a_refused_list_is_logged_and_never_taken_for_an_empty_one() -> Result<()> {
-    let log = Log::capture();
     let (mock, cluster) = Mock::start().await?;
     let mut feed = Feed::new(&cluster, &Kind::BUDGET);
-    mock.expect("policy").await?.fail(403, r#"User "x" cannot list resource "y""#).await?;
-    mock.expect("policy").await?.fail(404, "no route").await?;
-    mock.expect("policy").await?.list("5", json!([object("a", 1)])).await?;
-    feed.expect("started +a ended").await?;
-    assert!(log.text().contains("missing right: list poddisruptionbudgets.policy"));
+    let script = async {
+        mock.expect("policy").await?.fail(403, r#"User "x" cannot list resource "y""#).await?;
+        mock.expect("policy").await?.fail(404, "no route").await?;
+        mock.expect("policy").await?.list("5", json!([object("a", 1)])).await?;
+        feed.expect("started +a ended").await
+    };
+    let log = capture_logs(async { script.await.unwrap() }).await;
+    assert!(log.contains("missing right: list poddisruptionbudgets.policy"));
     Ok(())
 }
 

@@ -11,7 +11,6 @@ use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
 use crate::feed::Feed;
-use crate::log::Log;
 
 const WHEN: &str = "2026-02-03T04:05:06Z";
 const MIXTURES: usize = 25;
@@ -139,7 +138,6 @@ pub async fn protobuf_and_json_give_the_same_model(
     let (protobuf, json) = (connect(true)?, connect(false)?);
     let sandbox = json!({"metadata": {"name": "sandbox"}, "handler": "h", "overhead": {"podFixed": {"cpu": "100m"}}});
     plane.api().post("/apis/node.k8s.io/v1/runtimeclasses", &sandbox).await?;
-    let log = Log::capture();
     let mut random = StdRng::seed_from_u64(1);
     for kind in [&Kind::POD, &Kind::NODE] {
         let mut feeds = [Feed::new(&protobuf, kind), Feed::new(&json, kind)];
@@ -168,7 +166,5 @@ pub async fn protobuf_and_json_give_the_same_model(
             assert!(listed.iter().all(|object| stored.contains(object)));
         }
     }
-    let log = log.text();
-    assert!(log.contains("pods as Protobuf") && !log.contains("as JSON from now on"), "{log}");
     Ok(())
 }

@@ -6,13 +6,12 @@ mod faults;
 mod feed;
 mod formats;
 mod lease;
-mod log;
 mod mock;
 mod wire;
 mod writes;
 
 use bellows_cluster::{Connection, Kubernetes, Reporting};
-use bellows_testkit::ControlPlane;
+use bellows_testkit::{ControlPlane, capture_logs};
 
 /// One control plane serves all of these, since it is costly to start.
 #[tokio::test]
@@ -21,7 +20,9 @@ async fn on_a_real_api_server() -> anyhow::Result<()> {
     let connection =
         Connection { kubeconfig: Some(plane.kubeconfig().into()), qps: -1.0, ..Default::default() };
     let cluster = Kubernetes::connect(&connection, Reporting::default())?;
-    formats::protobuf_and_json_give_the_same_model(&plane, &connection).await?;
+    let same_model = formats::protobuf_and_json_give_the_same_model(&plane, &connection);
+    let log = capture_logs(async { same_model.await.unwrap() }).await;
+    assert!(log.contains("pods as Protobuf") && !log.contains("as JSON from now on"), "{log}");
     writes::edits_race_with_others_and_lose_nothing(&plane, &cluster).await?;
     writes::evictions_respect_budgets_and_identity(&plane, &cluster).await?;
     writes::status_and_events_are_published(&plane, &cluster).await?;
