@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use bellows_cluster::Kubernetes;
+use bellows_cluster::{ExtenderClient, Kubernetes};
 use bellows_controller::{Controller, ExternalExpander, Observer, Outcome};
 use bellows_planner::Plan;
 use bellows_scheduling::Snapshot;
@@ -62,6 +62,7 @@ async fn autoscale(
     };
     let cloud = provider.cloud.clone();
     let expander = loaded.expander.map(|it| Arc::new(it) as Arc<dyn ExternalExpander>);
+    let extenders = Arc::new(ExtenderClient::new(&cluster, loaded.profiles.clone()));
     let controller = Controller {
         settings: config.controller.clone(),
         snapshot: Snapshot::new(loaded.profiles, loaded.filters),
@@ -69,7 +70,7 @@ async fn autoscale(
         provider,
         clock: Arc::new(SystemClock),
         observer: monitor,
-        extenders: None,
+        extenders: Some(extenders),
         expander,
     };
     controller.run(process.stop.cancelled()).await;
