@@ -1,0 +1,62 @@
+//! HighNodeUtilization: empties little-used nodes onto fuller ones.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use super::{Gauge, METRIC_RESOURCE, Thresholds, by_node, check_thresholds};
+use crate::pass::Prediction;
+use crate::plugins::{Args, Fault, Read, Scope, Strategy, Turn};
+
+struct High {
+    scope: Scope,
+    thresholds: Thresholds,
+    tolerated_nodes: usize,
+    modes: Vec<EvictionMode>,
+}
+
+#[derive(PartialEq, Eq, Deserialize)]
+enum EvictionMode {
+    OnlyThresholdingResources,
+}
+
+pub(in crate::plugins) fn read(mut args: Args<'_>) -> Read {
+    let strategy = High {
+        scope: Scope::take_evictable(&mut args)?,
+        thresholds: args.take("thresholds")?,
+        tolerated_nodes: args.take("numberOfNodes")?,
+        modes: args.take("evictionModes")?,
+    };
+    args.finish()?;
+    check_thresholds("thresholds", &strategy.thresholds)?;
+    let by_requests = !strategy.thresholds.contains_key(METRIC_RESOURCE);
+    Fault::unless(by_requests, "thresholds", "MetricResource is only for LowNodeUtilization")?;
+    Ok(Arc::new(strategy))
+}
+
+impl Strategy for High {
+    fn run(&self, turn: &mut Turn<'_, '_>) -> Result<(), String> {
+        let (loads, thresholds) = (Gauge::Requests.loads(turn)?, &self.thresholds);
+        let (mut sparse, full): (Vec<_>, Vec<_>) =
+            loads.iter().partition(|(_, load)| load.is_within(thresholds));
+        if sparse.len() <= self.tolerated_nodes || full.is_empty() {
+            return Ok(());
+        }
+        sparse.sort_by(|a, b| a.1.fullness(thresholds).total_cmp(&b.1.fullness(thresholds)));
+        let takes_any = !self.modes.contains(&EvictionMode::OnlyThresholdingResources);
+        let candidates = by_node(turn.candidates(&self.scope, |pod, _| {
+            !pod.is_finished()
+                && (takes_any || thresholds.keys().any(|name| pod.class.requests.get(name) > 0))
+        }));
+        // This strategy presumes a scheduler that packs, which the stock profile does not.
+        let prediction = match turn.snapshot().profiles().is_configured() {
+            true => Prediction::Scored,
+            false => Prediction::AnyFit,
+        };
+        let is_full = |id, _: &_| full.binary_search_by_key(&id, |(id, _)| **id).is_ok();
+        for candidate in sparse.iter().filter_map(|(id, _)| candidates.get(id)).flatten() {
+            turn.relocate(candidate, "its node is underutilized".to_owned(), prediction, &is_full);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,87 @@
+//! Reads a plugin's args strictly, one field at a time.
+
+use bellows_core::{Namespace, Node};
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use super::selector::{LabelSelector, TextSelector};
+use crate::index::{Indexes, Selection};
+
+/// What is wrong with one field.
+pub(crate) struct Fault {
+    pub field: String,
+    pub problem: String,
+}
+
+impl Fault {
+    pub fn new(field: impl Into<String>, problem: impl Into<String>) -> Self {
+        Self { field: field.into(), problem: problem.into() }
+    }
+
+    pub fn unless(holds: bool, field: &str, problem: &str) -> Result<(), Self> {
+        if holds { Ok(()) } else { Err(Self::new(field, problem)) }
+    }
+
+    /// The same fault, seen from the object that has `parent` as a field.
+    pub fn within(self, parent: &str) -> Self {
+        let dot = if self.field.is_empty() || self.field.starts_with('[') { "" } else { "." };
+        Self { field: format!("{parent}{dot}{}", self.field), ..self }
+    }
+
+    /// A name that is none of the known ones.
+    pub fn unknown(field: impl Into<String>, what: &str, name: &str, known: &[&str]) -> Self {
+        let distance = |it: &&&str| strsim::levenshtein(&name.to_lowercase(), &it.to_lowercase());
+        let hint = match known.iter().min_by_key(distance).filter(|it| distance(it) <= 3) {
+            Some(nearest) => format!("did you mean {nearest}?"),
+            None => format!("use one of {}", known.join(", ")),
+        };
+        Self::new(field, format!("unknown {what} {name:?}; {hint}"))
+    }
+}
+
+impl From<serde_path_to_error::Error<serde_json::Error>> for Fault {
+    fn from(error: serde_path_to_error::Error<serde_json::Error>) -> Self {
+        let path = error.path().to_string();
+        Self::new(if path == "." { String::new() } else { path }, error.inner().to_string())
+    }
+}
+
+pub(crate) struct Args<'a> {
+    fields: Map<String, Value>,
+    taken: Vec<&'static str>,
+    indexes: &'a mut Indexes,
+}
+
+impl<'a> Args<'a> {
+    pub fn new(mut fields: Map<String, Value>, indexes: &'a mut Indexes) -> Self {
+        // Args may name their own type, as any Kubernetes object does.
+        fields.retain(|name, _| name != "apiVersion" && name != "kind");
+        Self { fields, taken: Vec::new(), indexes }
+    }
+
+    /// A field, or its type's default if it is absent.
+    pub fn take<T: DeserializeOwned + Default>(&mut self, name: &'static str) -> Result<T, Fault> {
+        self.taken.push(name);
+        let Some(value) = self.fields.remove(name) else { return Ok(T::default()) };
+        serde_path_to_error::deserialize(value).map_err(|error| Fault::from(error).within(name))
+    }
+
+    pub fn take_namespace_selector(&mut self) -> Result<Selection<Namespace>, Fault> {
+        let LabelSelector(selector) = self.take("namespaceLabelSelector")?;
+        Ok(self.indexes.namespaces.select(selector))
+    }
+
+    pub fn take_node_selector(&mut self) -> Result<Selection<Node>, Fault> {
+        let TextSelector(selector) = self.take("nodeSelector")?;
+        Ok(self.indexes.nodes.select(selector))
+    }
+
+    /// Refuses any field that was not taken. Call it before judging the values, so that a misspelt
+    /// field is reported as such and not as a missing one.
+    pub fn finish(self) -> Result<(), Fault> {
+        match self.fields.keys().next() {
+            Some(name) => Err(Fault::unknown(name, "field", name, &self.taken)),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,236 @@
+//! Reads and checks a `descheduler/v1alpha2` policy.
+
+pub(crate) mod args;
+pub(crate) mod file;
+mod profile;
+pub(crate) mod selector;
+
+use std::fmt;
+use std::sync::Arc;
+
+use bellows_core::Kind;
+use bellows_core::Pod;
+use bellows_core::cluster::{Event, Subject};
+
+pub use file::SecretReference;
+pub(crate) use profile::Profile;
+
+use crate::UsageNeeds;
+use crate::index::Indexes;
+use args::Fault;
+use file::{File, MetricsSource};
+
+const API_VERSION: &str = "descheduler/v1alpha2";
+const KIND: &str = "DeschedulerPolicy";
+
+/// A policy that has been checked in full.
+#[derive(Clone)]
+pub struct Policy {
+    pub(crate) profiles: Vec<Profile>,
+    pub(crate) indexes: Indexes,
+    pub(crate) limits: Limits,
+    pub(crate) grace_seconds: Option<i64>,
+    failure_events: bool,
+    prometheus: Option<Prometheus>,
+    usage_needs: UsageNeeds,
+    warnings: Vec<PolicyError>,
+}
+
+/// Caps on the evictions of one pass, shared by all profiles.
+#[derive(Clone, Copy)]
+pub(crate) struct Limits {
+    pub per_node: Option<usize>,
+    pub per_namespace: Option<usize>,
+    pub total: Option<usize>,
+}
+
+/// A Prometheus server.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Prometheus {
+    /// Its address.
+    pub url: String,
+    /// Where its token is. Without one, the service account's is used.
+    pub token: Option<SecretReference>,
+}
+
+/// What is wrong with a policy, and where.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub struct PolicyError {
+    file: String,
+    profile: Option<String>,
+    field: String,
+    problem: String,
+}
+
+impl fmt::Display for PolicyError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: ", self.file)?;
+        if let Some(profile) = &self.profile {
+            write!(f, "profile {profile}: ")?;
+        }
+        if !self.field.is_empty() {
+            write!(f, "{}: ", self.field)?;
+        }
+        f.write_str(&self.problem)
+    }
+}
+
+impl Policy {
+    /// Reads a policy in YAML or JSON. `path` only names it in errors.
+    pub fn parse(path: &str, text: &str) -> Result<Self, PolicyError> {
+        let locate = |profile: Option<&String>, Fault { field, problem }| PolicyError {
+            file: path.to_owned(),
+            profile: profile.cloned(),
+            field,
+            problem,
+        };
+        let mut remarks = Vec::new();
+        let (file, providers) = read_top(text, &mut remarks).map_err(|it| locate(None, it))?;
+        let mut warnings: Vec<_> = remarks.drain(..).map(|it| locate(None, it)).collect();
+        let (mut indexes, mut usage_needs) = (Indexes::default(), UsageNeeds::default());
+        let mut profiles = Vec::new();
+        for (position, value) in file.profiles.into_iter().enumerate() {
+            let name = value["name"].as_str().map(|name| format!("{name:?}"));
+            let name = name.unwrap_or_else(|| format!("number {}", position + 1));
+            let profile = Profile::read(value, &file.node_selector.0, &mut indexes, &mut remarks)
+                .and_then(|profile| providers.serve(&profile, &mut usage_needs).map(|()| profile))
+                .map_err(|fault| locate(Some(&name), fault))?;
+            warnings.extend(remarks.drain(..).map(|it| locate(Some(&name), it)));
+            profiles.push(profile);
+        }
+        Ok(Self {
+            profiles,
+            indexes,
+            limits: Limits {
+                per_node: file.max_no_of_pods_to_evict_per_node,
+                per_namespace: file.max_no_of_pods_to_evict_per_namespace,
+                total: file.max_no_of_pods_to_evict_total,
+            },
+            grace_seconds: file.grace_period_seconds.map(i64::from),
+            failure_events: file.eviction_failure_event_notification,
+            prometheus: providers.prometheus,
+            usage_needs,
+            warnings,
+        })
+    }
+
+    /// The parts of the file that were ignored.
+    pub fn warnings(&self) -> &[PolicyError] {
+        &self.warnings
+    }
+
+    /// The name of each profile, with its enabled strategies.
+    pub fn profiles(&self) -> impl Iterator<Item = (&str, Vec<&'static str>)> {
+        let names = |profile: &Profile| profile.plugins.iter().map(|it| it.name).collect();
+        self.profiles.iter().map(move |profile| (profile.name.as_str(), names(profile)))
+    }
+
+    /// The kinds that a pass cannot do without.
+    pub fn watches(&self) -> Vec<&'static Kind> {
+        let mut kinds = vec![&Kind::POD, &Kind::NODE, &Kind::NAMESPACE, &Kind::BUDGET];
+        kinds.extend(self.profiles.iter().flat_map(|profile| profile.evictor.watches()));
+        kinds.sort();
+        kinds.dedup();
+        kinds
+    }
+
+    /// Whether some eviction depends on where the replacement would land. That is best predicted
+    /// from all the kinds that the snapshot watches.
+    pub fn predicts(&self) -> bool {
+        self.profiles.iter().any(|profile| {
+            profile.evictor.node_fit || profile.plugins.iter().any(|it| it.strategy.moves_pods())
+        })
+    }
+
+    /// The measurements to take before each pass.
+    pub fn usage_needs(&self) -> &UsageNeeds {
+        &self.usage_needs
+    }
+
+    /// The Prometheus server, if there is one.
+    pub fn prometheus(&self) -> Option<&Prometheus> {
+        self.prometheus.as_ref()
+    }
+
+    /// The event for an eviction that did not happen, if the policy asks for those.
+    pub fn failure_event(&self, pod: &Arc<Pod>, why: &dyn fmt::Display) -> Option<Event> {
+        self.failure_events.then(|| Event {
+            subject: Subject::Pod(pod.clone()),
+            warning: true,
+            reason: "EvictionFailed",
+            message: format!("not evicted from {}: {why}", pod.node.clone().unwrap_or_default()),
+        })
+    }
+}
+
+fn read_top(text: &str, remarks: &mut Vec<Fault>) -> Result<(File, Providers), Fault> {
+    let value = file::read_yaml(text)?;
+    Fault::unless(value.is_object(), "", &format!("is not a {KIND}"))?;
+    let file: File = file::read(value, remarks)?;
+    let version_problem = format!("is {:?}, but must be {API_VERSION}", file.api_version);
+    Fault::unless(file.api_version == API_VERSION, "apiVersion", &version_problem)?;
+    Fault::unless(file.kind == KIND, "kind", &format!("must be {KIND}"))?;
+    let providers = Providers::read(&file)?;
+    Ok((file, providers))
+}
+
+/// The sources of measurements that a policy declares.
+struct Providers {
+    metrics_api: bool,
+    prometheus: Option<Prometheus>,
+}
+
+impl Providers {
+    fn read(file: &File) -> Result<Self, Fault> {
+        let mut providers = Self { metrics_api: file.metrics_collector.enabled, prometheus: None };
+        for (position, provider) in file.metrics_providers.iter().enumerate() {
+            let field = format!("metricsProviders[{position}]");
+            let repeated = match provider.source {
+                MetricsSource::KubernetesMetrics => {
+                    std::mem::replace(&mut providers.metrics_api, true)
+                }
+                MetricsSource::Prometheus => {
+                    let server = Prometheus::read(provider.prometheus.as_ref())
+                        .map_err(|fault| fault.within(&field))?;
+                    providers.prometheus.replace(server).is_some()
+                }
+            };
+            let problem = "repeats a source, of which metricsCollector counts as one";
+            Fault::unless(!repeated, &field, problem)?;
+        }
+        Ok(providers)
+    }
+
+    /// Adds the profile's needs, unless one of them has no provider.
+    fn serve(&self, profile: &Profile, all: &mut UsageNeeds) -> Result<(), Fault> {
+        for plugin in &profile.plugins {
+            let needs = plugin.strategy.usage_needs();
+            let served = (self.metrics_api || !needs.metrics_api)
+                && (self.prometheus.is_some() || needs.queries.is_empty());
+            let field = format!("{}.args.metricsUtilization", plugin.name);
+            Fault::unless(served, &field, "its source must be listed in metricsProviders")?;
+            all.metrics_api |= needs.metrics_api;
+            all.queries.extend(needs.queries);
+        }
+        all.queries.sort();
+        all.queries.dedup();
+        Ok(())
+    }
+}
+
+impl Prometheus {
+    fn read(source: Option<&file::PrometheusProvider>) -> Result<Self, Fault> {
+        let is_web = |url: &str| url.starts_with("https://") || url.starts_with("http://");
+        let source = source.filter(|source| is_web(&source.url)).ok_or_else(|| {
+            Fault::new("prometheus.url", "must be an address that starts with https:// or http://")
+        })?;
+        let token = source.auth_token.as_ref().map(|token| token.secret_reference.clone());
+        let named = token.as_ref().is_none_or(|it| !it.namespace.is_empty() && !it.name.is_empty());
+        Fault::unless(
+            named,
+            "prometheus.authToken.secretReference",
+            "needs a namespace and a name",
+        )?;
+        Ok(Self { url: source.url.clone(), token })
+    }
+}
