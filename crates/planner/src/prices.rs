@@ -14,15 +14,18 @@ pub(crate) struct Tariff {
 }
 
 impl Tariff {
-    /// A tariff that also values devices which only some of these machines have. The most that any
-    /// one machine has of such a device is worth as much as that machine's CPU and memory.
-    pub(crate) fn for_machines<'a>(machines: impl Iterator<Item = &'a Resources> + Clone) -> Self {
+    /// A tariff that also values devices which are wanted, or which only some of these machines have.
+    /// The most that any one machine has of such a device is worth as much as its CPU and memory.
+    pub(crate) fn for_machines<'a>(
+        machines: impl Iterator<Item = &'a Resources> + Clone,
+        is_wanted: impl Fn(&Sym) -> bool,
+    ) -> Self {
         let mut tariff = Self::default();
         for (name, _) in machines.clone().flat_map(Resources::extended) {
             let amounts = machines.clone().map(|machine| (machine.extended_amount(name), machine));
             let is_known = is_gpu(name) || tariff.scarce.iter().any(|(known, _)| known == name);
             if !is_known
-                && amounts.clone().any(|(amount, _)| amount == 0)
+                && (is_wanted(name) || amounts.clone().any(|(amount, _)| amount == 0))
                 && let Some((amount, machine)) = amounts.max_by_key(|(amount, _)| *amount)
             {
                 tariff.scarce.push((name.clone(), cpu_and_memory(machine) / amount.max(1) as f64));

@@ -45,7 +45,9 @@ impl<'a, 's> Purchase<'a, 's> {
     ) -> Self {
         let machines =
             census.groups.iter().filter_map(|group| Some(&group.blueprint.as_ref()?.node.capacity));
-        let tariff = Tariff::for_machines(machines);
+        let tariff = Tariff::for_machines(machines, |device| {
+            batches.iter().any(|batch| batch.requests().extended_amount(device) > 0)
+        });
         batches
             .iter_mut()
             .for_each(|batch| batch.value = tariff.value(batch.requests()) + VALUE_OF_A_POD);
