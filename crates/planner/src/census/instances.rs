@@ -7,7 +7,7 @@ use bellows_core::provider::{Failure, Instance, InstanceRef, InstanceState};
 use bellows_core::{Sym, Time};
 use rustc_hash::FxHashSet;
 
-use super::{Census, GroupState, Member};
+use super::{Census, GroupState, Member, NodeState};
 use crate::memory::{GroupMemory, Stray};
 use crate::{Cleanup, CleanupAction, Input, Memory, Notice, Plan};
 
@@ -121,8 +121,15 @@ impl<'a> Tally<'a> {
         if let Some(failure) = failure {
             memory.fail(failure, now, health);
             plan.notices.push(Notice::ScaleUpFailed(spec.id.clone(), failure.clone()));
-        } else if timed_out {
-            let message = "nodes did not register within --max-node-provision-time".to_owned();
+        } else if timed_out
+            || members().any(|it| has_just_failed_to_start(it, group, memory, input))
+        {
+            let message = if timed_out {
+                "nodes did not register within --max-node-provision-time"
+            } else {
+                "nodes did not become ready within --max-node-startup-time"
+            };
+            let message = message.to_owned();
             memory.fail(
                 &Failure { code: "timeout".to_owned(), message, out_of_resources: false },
                 now,
@@ -171,6 +178,20 @@ impl<'a> Tally<'a> {
             })
             .or((decrease > 0).then_some(CleanupAction::DecreaseTarget(decrease)))
     }
+}
+
+/// Whether a new node has run out of time to become ready, and its group has yet to answer for it.
+fn has_just_failed_to_start(
+    member: &Member<'_>,
+    group: &GroupState<'_>,
+    memory: &GroupMemory,
+    input: &Input<'_>,
+) -> bool {
+    let deadline = member.node.created + group.settings.max_startup_time;
+    matches!(member.state, NodeState::Unready | NodeState::LacksGpus)
+        && member.node.ready_changed < deadline
+        && (deadline..deadline + input.settings.health.initial_backoff).contains(&input.now)
+        && memory.backoff(input.now).is_none()
 }
 
 fn expire_promises(group: &GroupState<'_>, memory: &mut GroupMemory, now: Time, plan: &mut Plan) {
