@@ -12,7 +12,9 @@ mod relocation;
 mod removals;
 mod taints;
 
-use bellows_core::{Time, keys};
+use std::collections::BTreeMap;
+
+use bellows_core::{Sym, Time, keys};
 
 pub use drain_check::{DrainCheck, DrainStep, check_drain};
 
@@ -22,7 +24,7 @@ use relocation::{Relocation, Strategy};
 
 use crate::census::{Census, Member};
 use crate::room::Trial;
-use crate::{Input, Kept, Memory, Plan, ScaleDown};
+use crate::{Blocker, Input, Kept, Memory, Plan, ScaleDown};
 
 pub(crate) fn plan(
     trial: &mut Trial<'_>,
@@ -52,6 +54,7 @@ pub(crate) fn plan(
             (node.name.clone(), since.unwrap_or(input.now))
         })
         .collect();
+    keep_timers_through_own_drains(&previous, &result, memory, input);
     removals::choose(
         unneeded,
         trial,
@@ -65,6 +68,26 @@ pub(crate) fn plan(
 
     plan.node_edits = taints::edits(&result, trial.snapshot, census, memory, input);
     plan.scale_down = Some(result);
+}
+
+/// A drain uses up budgets until its pods' successors are ready. If that restarted the timers of other
+/// nodes, each would wait its full time after the one before.
+fn keep_timers_through_own_drains(
+    previous: &BTreeMap<Sym, Time>,
+    result: &ScaleDown,
+    memory: &mut Memory,
+    input: &Input<'_>,
+) {
+    let patience = input.settings.group_defaults.max_provision_time;
+    let last_removal = memory.groups.values().filter_map(|group| group.last_scale_down).max();
+    if !input.drains.is_empty() || last_removal.is_some_and(|at| input.now.since(at) < patience) {
+        let waiting = result
+            .kept
+            .iter()
+            .filter(|(_, why)| matches!(why, Kept::Blocked(_, Blocker::Budget(_))));
+        let timers = waiting.filter_map(|(node, _)| previous.get_key_value(&node.name));
+        memory.unneeded_since.extend(timers.map(|(name, since)| (name.clone(), *since)));
+    }
 }
 
 /// The candidates that could all go together.
@@ -118,7 +141,7 @@ fn marked_since(member: &Member<'_>, input: &Input<'_>) -> Option<Time> {
 
 impl Memory {
     /// Spares the next plans a search that has just failed.
-    fn remember_if_unremovable(&mut self, node: &bellows_core::Sym, why: &Kept, input: &Input<'_>) {
+    fn remember_if_unremovable(&mut self, node: &Sym, why: &Kept, input: &Input<'_>) {
         if matches!(why, Kept::NoPlace(_)) {
             let until = input.now + input.settings.scale_down.unremovable_recheck;
             self.scratch.unremovable.insert(node.clone(), (until, why.clone()));
