@@ -3,6 +3,7 @@
 mod check;
 mod providers;
 mod run;
+mod simulate;
 
 use std::io::{self, Write};
 
@@ -27,6 +28,11 @@ const COMMANDS: &[Command] = &[
         name: "providers",
         summary: "List the cloud providers that are compiled in",
         run: providers::main,
+    },
+    Command {
+        name: "simulate",
+        summary: "Play a scenario in a simulated cluster and cloud",
+        run: simulate::main,
     },
 ];
 

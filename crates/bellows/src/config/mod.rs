@@ -36,8 +36,8 @@ pub struct Config {
     pub address: Address,
     pub health: Patience,
     pub group_metrics: bool,
+    pub scheduler_files: Vec<PathBuf>,
     provider_name: Option<String>,
-    scheduler_files: Vec<PathBuf>,
     expander_url: Option<String>,
     expander_certificate: Option<PathBuf>,
 }

@@ -5,3 +5,4 @@
 mod command_line;
 #[cfg(feature = "kwok")]
 mod replicas;
+mod simulate;

@@ -1,0 +1,154 @@
+//! The simulated API server.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bellows_core::cluster::{
+    Cluster, ClusterError, Event, Evicted, EvictionOptions, NodeEdit, Status, Subject, Watch,
+};
+use bellows_core::pod::Detail;
+use bellows_core::{Change, Node, Pod, Uid};
+use futures::StreamExt;
+use futures::stream::{BoxStream, select_all};
+
+use crate::link::{Access, Link, NoAnswer, Service};
+use crate::report::EntryKind;
+use crate::scenario::FaultKind;
+use crate::world::{MachineId, World};
+
+const API: Service = Service {
+    slow: FaultKind::SlowApi,
+    outage: FaultKind::ApiOutage,
+    lost_replies: FaultKind::LostApiReplies,
+};
+
+impl From<NoAnswer> for ClusterError {
+    fn from(NoAnswer(cause): NoAnswer) -> Self {
+        Self::Failed { action: "call the API server".to_owned(), cause: cause.to_owned() }
+    }
+}
+
+fn find_node(world: &World, name: &str) -> Result<(MachineId, Arc<Node>), ClusterError> {
+    let found = world.machine_named(name).and_then(|id| Some((id, Arc::clone(world.node_of(id)?))));
+    found.ok_or_else(|| ClusterError::Gone(format!("node {name}")))
+}
+
+#[async_trait]
+impl Cluster for Link {
+    fn watch(&self, watches: Vec<Watch>, _: Detail) -> BoxStream<'static, Vec<Change>> {
+        let streams = watches.into_iter().map(|watch| {
+            let stage = Arc::clone(&self.stage);
+            let deliveries = self.stage.with(|world| world.watch(watch));
+            let delayed = deliveries.then(move |(arrival, changes)| {
+                let stage = Arc::clone(&stage);
+                async move {
+                    stage.sleep_until(arrival).await;
+                    changes
+                }
+            });
+            delayed.boxed()
+        });
+        let merged = select_all(streams).boxed();
+        self.stage.with(World::deliver);
+        merged
+    }
+
+    async fn edit_node(
+        &self,
+        name: &str,
+        uid: Uid,
+        edit: NodeEdit,
+    ) -> Result<Arc<Node>, ClusterError> {
+        let serve = |world: &mut World| {
+            let (id, before) = find_node(world, name)?;
+            if before.uid != uid {
+                return Err(ClusterError::Gone(format!("node {name}")));
+            }
+            world.change_node(id, |node| edit.apply(node));
+            let (_, after) = find_node(world, name)?;
+            if after != before {
+                let (kind, done) = match edit {
+                    NodeEdit::MarkUnneeded(_) => (EntryKind::Marked, "is marked as unneeded"),
+                    NodeEdit::UnmarkUnneeded => (EntryKind::Marked, "is no longer marked"),
+                    NodeEdit::StartDrain { .. } => (EntryKind::Tainted, "is closed to new pods"),
+                    NodeEdit::StopDrain { .. } => (EntryKind::Untainted, "is open again"),
+                };
+                world.note(kind, name, 1, format!("{name} {done}"));
+                world.check_edit(id, edit);
+            }
+            Ok(after)
+        };
+        self.call(&API, Access::Write, serve).await
+    }
+
+    async fn node(&self, name: &str) -> Result<Arc<Node>, ClusterError> {
+        self.call(&API, Access::Read, |world| Ok(find_node(world, name)?.1)).await
+    }
+
+    async fn pods_on(&self, node: &str) -> Result<Vec<Arc<Pod>>, ClusterError> {
+        let serve = |world: &mut World| {
+            let pods = world.machine_named(node).into_iter().flat_map(|id| world.pods_on(id));
+            Ok(pods.map(|id| Arc::clone(&world.pods[&id])).collect())
+        };
+        self.call(&API, Access::Read, serve).await
+    }
+
+    async fn evict(&self, pod: &Pod, options: &EvictionOptions) -> Result<Evicted, ClusterError> {
+        let serve = |world: &mut World| {
+            let Some(id) = world.pod_id(pod.uid) else { return Ok(Evicted::Gone) };
+            if let Some(why) = world.eviction_refusal(id) {
+                return Ok(Evicted::Refused(why.to_owned()));
+            }
+            if !world.pods[&id].is_terminating() {
+                let kind = if pod.class.is_daemon() {
+                    EntryKind::DaemonEvicted
+                } else {
+                    EntryKind::Evicted
+                };
+                let node = world.pods[&id].node.clone().unwrap_or_default();
+                world.note(kind, &node, 1, format!("{pod} from {node}"));
+                world.check_eviction(id);
+            }
+            let grace =
+                options.grace_seconds.map(|it| Duration::from_secs(it.max(0).unsigned_abs()));
+            world.terminate(id, grace);
+            Ok(Evicted::Started)
+        };
+        self.call(&API, Access::Write, serve).await
+    }
+
+    fn record(&self, Event { subject, reason, message, .. }: Event) {
+        let subject = match subject {
+            Subject::Pod(pod) => pod.to_string(),
+            Subject::Node(node) => node.name.to_string(),
+            Subject::Status => "status".to_owned(),
+            Subject::ConfigMap(name) => name.to_owned(),
+        };
+        let text = format!("{subject}: {reason}: {message}");
+        self.stage.with(|world| {
+            if world.recorder.is_news(format!("event {subject} {reason}"), &message) {
+                world.note(EntryKind::Event, &subject, 1, text);
+            }
+        });
+    }
+
+    async fn load_state(&self) -> Result<Option<String>, ClusterError> {
+        let serve = |world: &mut World| {
+            let mut state = world.status.as_ref().map(|status| status.state.clone());
+            if world.strikes_call(FaultKind::CorruptState) {
+                state = state.map(|text| text.chars().take(text.len() / 2).collect());
+            }
+            Ok(state.filter(|_| !world.strikes_call(FaultKind::LostState)))
+        };
+        self.call(&API, Access::Read, serve).await
+    }
+
+    async fn save_status(&self, status: &Status) -> Result<(), ClusterError> {
+        let serve = |world: &mut World| {
+            world.status = Some(status.clone());
+            Ok(())
+        };
+        self.call(&API, Access::Save, serve).await
+    }
+}

@@ -1,0 +1,128 @@
+//! No pod is evicted or killed that should not be.
+
+use std::sync::Arc;
+
+use bellows_core::cluster::NodeEdit;
+use bellows_core::{Pod, keys};
+use bellows_scheduling::NodeId;
+
+use super::Rule;
+use crate::scenario::WorkloadKind;
+use crate::world::{MachineId, PodId, World};
+
+impl World {
+    /// Judges a deletion that is about to be made.
+    pub fn check_deletion(&mut self, id: MachineId) {
+        self.checker.last_activity = self.now;
+        self.check_lower_limits(id);
+        let Some(node) = self.node_of(id).cloned() else { return };
+        if let Some(pod) = self.occupant(id) {
+            self.violate(Rule::Deletion, format!("{} was deleted under pod {pod}", node.name));
+        } else if node.taint(keys::TO_BE_DELETED).is_none() {
+            self.violate(
+                Rule::Deletion,
+                format!("{} was deleted while open to new pods", node.name),
+            );
+        }
+    }
+
+    /// Judges the moment at which a deleted machine goes dark.
+    pub fn check_shutdown(&mut self, id: MachineId) {
+        if let Some(pod) = self.occupant(id) {
+            let name = &self.machines[&id].name;
+            self.violate(Rule::Deletion, format!("{name} was shut down under pod {pod}"));
+        }
+    }
+
+    /// A pod that is not exempt, and has neither stopped nor used up its grace period.
+    pub(super) fn occupant(&self, id: MachineId) -> Option<Arc<Pod>> {
+        let mut pods = self.pods_on(id).into_iter().map(|pod| &self.pods[&pod]);
+        let has_time =
+            |pod: &Pod| pod.deletion_deadline().is_none_or(|deadline| deadline > self.now);
+        pods.find(|pod| !pod.class.is_daemon() && !self.is_expendable(pod) && has_time(pod))
+            .cloned()
+    }
+
+    /// Judges an edit that has just changed a node.
+    pub fn check_edit(&mut self, id: MachineId, edit: NodeEdit) {
+        if matches!(edit, NodeEdit::StartDrain { .. } | NodeEdit::StopDrain { .. }) {
+            self.checker.last_activity = self.now;
+        }
+        let Some(node) = self.node_of(id) else { return };
+        if self.is_cordoned_by_operator(id) && !node.unschedulable {
+            self.violate(Rule::Leader, format!("an operator's cordon on {} was lifted", node.name));
+        }
+    }
+
+    /// Judges an eviction that is about to be made.
+    pub fn check_eviction(&mut self, id: PodId) {
+        self.checker.last_activity = self.now;
+        let pod = Arc::clone(&self.pods[&id]);
+        if pod.class.is_daemon() || self.is_expendable(&pod) {
+            return;
+        }
+        if pod.class.not_understood.is_some() {
+            self.violate(
+                Rule::NotUnderstood,
+                format!("{pod} was evicted, though it is not understood"),
+            );
+        } else if let Some(why) = self.protection(id) {
+            self.violate(Rule::Eviction, format!("{pod} was evicted, though {why}"));
+        } else if self.workloads[id.0].spec.kind != WorkloadKind::Pod
+            && self.has_kubelet(id)
+            && self.checker.last_disturbance < self.horizon()
+            && !self.has_another_place(&pod)
+        {
+            self.violate(
+                Rule::Eviction,
+                format!("{pod} was evicted, though it fits on no other node"),
+            );
+        }
+    }
+
+    fn protection(&self, id: PodId) -> Option<&'static str> {
+        let settings = &self.checker.settings.planner.scale_down;
+        let (spec, pod) = (&self.workloads[id.0].spec, &self.pods[&id]);
+        let annotation = |key| spec.annotations.get(key).map(String::as_str);
+        let has_budget = self.scenario.budgets.iter().any(|budget| budget.workload == spec.name);
+        let young_system_pod = &*spec.namespace == "kube-system"
+            && self.now.since(pod.created) < settings.system_pod_timeout;
+        let keeps_data = spec.local_storage && annotation(keys::SAFE_LOCAL_VOLUMES).is_none();
+        match annotation(keys::SAFE_TO_EVICT) {
+            Some("true") => None,
+            Some("false" | "on-completion") => Some("its annotation forbids that"),
+            _ if spec.kind == WorkloadKind::Pod => Some("nothing recreates it"),
+            _ if keeps_data && settings.skip_local_storage => Some("it keeps data on its node"),
+            _ if young_system_pod && !has_budget && settings.skip_system_pods => {
+                Some("it is a system pod with no disruption budget")
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether the pod's replacement could be scheduled, with the pod gone or its whole node empty.
+    fn has_another_place(&mut self, pod: &Arc<Pod>) -> bool {
+        let Some(home) = pod.node.as_ref().and_then(|name| self.truth.node_id(name)) else {
+            return true;
+        };
+        let nodes: Vec<NodeId> = self.truth.nodes().collect();
+        let query = self.truth.prepare(&Arc::new(pod.replacement()));
+        let mark = self.truth.mark();
+        let mut fits_without = |gone: &dyn Fn(&Self, &Pod, NodeId) -> bool| {
+            for node in &nodes {
+                let pods =
+                    self.truth.pods_on(*node).iter().filter(|other| gone(self, other, *node));
+                pods.cloned()
+                    .collect::<Vec<_>>()
+                    .iter()
+                    .for_each(|other| self.truth.unplace(other, *node));
+            }
+            nodes.iter().any(|node| *node != home && self.truth.check(&query, *node).is_ok())
+        };
+        let fits = fits_without(&|world, it, _| {
+            it.uid == pod.uid || it.is_terminating() || world.is_expendable(it)
+        }) || fits_without(&|_, _, node| node == home);
+        self.truth.rollback(mark);
+        fits
+    }
+}

@@ -1,0 +1,128 @@
+//! A steady workload comes to rest, with nothing left undone and nothing left behind.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bellows_core::{Pod, keys};
+
+use super::Rule;
+use crate::scenario::FaultKind;
+use crate::world::{MachineId, World};
+
+impl World {
+    /// Judges a process that has ended of its own accord.
+    pub fn check_exit(&mut self) {
+        if self.process.stop.is_some() {
+            return self.violate(Rule::Leader, "the autoscaler ended unasked".to_owned());
+        }
+        // Tidying up takes answers, so a recent fault of the API server or the cloud excuses it.
+        let hindered = self.scenario.faults.iter().any(|fault| {
+            use FaultKind::*;
+            let (begins, margin) = (crate::world::START + fault.at, Duration::from_secs(120));
+            matches!(
+                fault.kind,
+                ApiOutage | SlowApi | LostApiReplies | SlowCloud | CloudOutage | LostCloudReplies
+            ) && begins <= self.now
+                && fault.lasts.is_none_or(|lasts| self.now <= begins + lasts + margin)
+        });
+        if !hindered {
+            self.check_tidiness();
+        }
+    }
+
+    /// Judges the end of a run that was given time to be quiet for so long.
+    pub fn check_rest(&mut self, quiet: Duration) {
+        if self.now.since(self.checker.last_activity) < quiet {
+            return self.violate(Rule::Rest, "the cluster never came to rest".to_owned());
+        }
+        self.check_tidiness();
+        let health = &self.checker.settings.planner.health;
+        let sick =
+            self.machines.values().filter(|it| it.node.as_ref().is_none_or(|node| !node.ready));
+        if sick.count() > health.ok_unready_count as usize {
+            return;
+        }
+        for workload in 0..self.workloads.len() {
+            let waiting = self
+                .pods_of(workload)
+                .map(|it| it.1)
+                .find(|pod| self.should_buy_for(workload, pod));
+            let Some(pod) = waiting.cloned() else { continue };
+            if let Some(group) = (0..self.groups.len()).find(|group| self.could_help(*group, &pod))
+            {
+                let text =
+                    format!("{pod} stays pending, though {} could take it", self.groups[group].id);
+                self.violate(Rule::Rest, text);
+            }
+        }
+        if let Some((_, machine)) = self.machines.iter().find(|(id, _)| self.is_waste(**id)) {
+            self.violate(Rule::Rest, format!("{} stays, though it runs nothing", machine.name));
+        }
+    }
+
+    fn check_tidiness(&mut self) {
+        let marked = self.machines.iter().filter(|(id, machine)| {
+            let node = machine.node.as_ref().filter(|_| !machine.is_deleting());
+            node.is_some_and(|node| {
+                node.taint(keys::TO_BE_DELETED).is_some()
+                    || (node.unschedulable && !self.is_cordoned_by_operator(**id))
+            })
+        });
+        for name in marked.map(|(_, machine)| machine.name.clone()).collect::<Vec<_>>() {
+            self.violate(Rule::Leader, format!("a drain left its taint or cordon on {name}"));
+        }
+    }
+
+    fn should_buy_for(&self, workload: usize, pod: &Pod) -> bool {
+        let settings = &self.checker.settings.planner.pods;
+        let named =
+            |names: &[String]| names.iter().any(|name| pod.class.scheduler_name == name.as_str());
+        pod.node.is_none()
+            && (pod.unschedulable || named(&settings.bypassed_schedulers))
+            && (settings.allowed_schedulers.is_empty() || named(&settings.allowed_schedulers))
+            && !self.is_expendable(pod)
+            && !self.workloads[workload].spec.scheduler.refuses
+    }
+
+    fn could_help(&mut self, group: usize, pod: &Arc<Pod>) -> bool {
+        let (spec, size) = (&self.groups[group].spec, self.target_size(group));
+        let step = if spec.zero_or_max { spec.max.saturating_sub(size).max(1) } else { 1 };
+        let nodes = || self.machines_of(group).map(|(_, machine)| machine.node.as_ref());
+        let known = spec.template || nodes().flatten().any(|node| !node.unschedulable);
+        let may_grow = spec.autoscaled
+            && !self.is_failing(group)
+            && size + step <= spec.max
+            && (size > 0 || self.checker.settings.planner.scale_up.from_zero)
+            && self.crossed_limit(group, step.into(), |it| self.target_size(it)).is_none();
+        // What a group owes from a failed purchase may be counted on, or held against it.
+        let sound = nodes().flatten().filter(|node| node.ready).count() == size as usize;
+        known
+            && may_grow
+            && sound
+            && self.with_new_node(group, |world, node| {
+                let query = world.truth.prepare(pod);
+                world.truth.check(&query, node).is_ok()
+            })
+    }
+
+    fn is_waste(&self, id: MachineId) -> bool {
+        let (spec, settings) = (&self.groups[id.0].spec, &self.checker.settings.planner);
+        let nodes = |group| {
+            self.machines_of(group).filter(|(_, it)| it.node.as_ref().is_some_and(|it| it.ready))
+        };
+        let idle = |id| self.occupant(id).is_none();
+        let spare = if spec.zero_or_max {
+            spec.min == 0 && self.machines_of(id.0).all(|(other, _)| idle(other))
+        } else {
+            nodes(id.0).count() as u32 > spec.min && idle(id)
+        };
+        let step = if spec.zero_or_max { self.target_size(id.0) } else { 1 };
+        let ready = self.node_of(id).is_none_or(|node| node.ready);
+        spare
+            && spec.autoscaled
+            && settings.scale_down.enabled
+            && (ready || settings.scale_down.unready_enabled)
+            && !self.workloads.iter().any(|workload| workload.spec.scheduler.refuses)
+            && self.crossed_limit(id.0, -i64::from(step), |it| nodes(it).count() as u32).is_none()
+    }
+}

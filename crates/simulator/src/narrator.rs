@@ -1,0 +1,119 @@
+//! Puts the controller's reasons into the timeline. The checker never sees them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bellows_controller::{Observer, Outcome};
+use bellows_core::{Pod, Time, duration};
+use bellows_planner::{Notice, Outlook, Plan, Removal, RemovalReason, ScaleUp};
+
+use crate::link::Link;
+use crate::report::{EntryKind, counted};
+use crate::world::World;
+
+impl Observer for Link {
+    fn planned(&self, plan: &Plan, _: Duration) {
+        self.stage.with(|world| {
+            for purchase in &plan.scale_ups {
+                world.recorder.give_reason(purchase.group.to_string(), why_bought(plan, purchase));
+            }
+            for removal in plan.scale_down.iter().flat_map(|it| &it.removals) {
+                let subject = format!("node {}", removal.node.name);
+                world.recorder.give_reason(subject, why_removed(removal, plan.time));
+            }
+            plan.notices.iter().for_each(|notice| tell_notice(world, notice));
+            tell_obstacles(world, plan);
+            if plan.scale_down.is_some() {
+                world.recorder.last_plan = Some(plan.clone());
+            }
+        });
+    }
+
+    fn happened(&self, outcome: &Outcome) {
+        let (subject, text) = match outcome {
+            Outcome::ScaledUp { group, count, result: Err(error) } => {
+                (group, format!("buying {count} x {group}: {error}"))
+            }
+            Outcome::Removed(Removal { node, .. }, Err(error)) => {
+                (&node.name, format!("removing {}: {error}", node.name))
+            }
+            _ => return,
+        };
+        self.stage.with(|world| world.note(EntryKind::Failed, subject, 1, text));
+    }
+}
+
+fn why_bought(plan: &Plan, purchase: &ScaleUp) -> String {
+    let group = plan.groups.iter().find(|group| group.id == purchase.group);
+    let price =
+        group.and_then(|group| group.price).map(|it| format!(" at {:.2}/h each", it.hourly));
+    let mut reasons = Vec::new();
+    if !purchase.pods.is_empty() {
+        reasons.push(format!("for {}", name_pods(&purchase.pods)));
+    }
+    if purchase.for_minimum > 0 {
+        reasons.push("to reach its minimum size".to_owned());
+    }
+    format!("{} {}", price.unwrap_or_default(), reasons.join(", and "))
+}
+
+fn why_removed(removal: &Removal, now: Time) -> String {
+    let idle = duration::format(Duration::from_secs(now.since(removal.unneeded_since).as_secs()));
+    if removal.reason != RemovalReason::Underutilized {
+        return format!(": {}, and unneeded for {idle}", removal.reason);
+    }
+    let moved = name_pods(removal.moves.iter().map(|(pod, _)| pod));
+    let used = removal.utilization * 100.0;
+    format!(": {used:.0}% used, and unneeded for {idle}; moved {moved}")
+}
+
+fn workload_of(pod: &Pod) -> &str {
+    pod.class.labels.get("app").unwrap_or_default()
+}
+
+fn name_pods<'a>(pods: impl IntoIterator<Item = &'a Arc<Pod>>) -> String {
+    let mut counts = BTreeMap::new();
+    pods.into_iter().for_each(|pod| *counts.entry(workload_of(pod)).or_insert(0) += 1);
+    let parts = counts.iter().map(|(name, count)| format!("{} of {name}", counted(*count, "pod")));
+    parts.collect::<Vec<_>>().join(", ")
+}
+
+fn tell_notice(world: &mut World, notice: &Notice) {
+    let (kind, subject, text) = match notice {
+        Notice::ScaleUpFailed(group, failure) => {
+            (EntryKind::Failed, group, format!("{group} is backed off: {}", failure.message))
+        }
+        Notice::ScaleUpTimedOut(group) => (
+            EntryKind::Failed,
+            group,
+            format!("{group} is backed off: its nodes did not arrive in time"),
+        ),
+        Notice::UnknownScheduler(name) => (
+            EntryKind::Notice,
+            name,
+            format!("scheduler {name} has no profile, so the default is used"),
+        ),
+        _ => return,
+    };
+    world.note(kind, subject, 1, text);
+}
+
+/// Says why pods get no node, each time that the reason changes.
+fn tell_obstacles(world: &mut World, plan: &Plan) {
+    for pending in &plan.pending {
+        let Some(name) = pending.pods.first().map(|pod| workload_of(pod)) else { continue };
+        let why = match &pending.outlook {
+            Outlook::NoGroupHelps(_)
+            | Outlook::Disputed
+            | Outlook::NotUnderstood(_)
+            | Outlook::Ignored(_)
+            | Outlook::ClusterUnhealthy => pending.outlook.to_string(),
+            _ => continue,
+        };
+        if world.recorder.is_news(format!("workload {name}"), &why) {
+            let text = format!("{}: {why}", name_pods(&pending.pods));
+            world.note(EntryKind::Waiting, name, pending.pods.len() as u32, text);
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! Things that go wrong, as a scenario describes them.
+
+use std::time::Duration;
+
+use bellows_core::{Kind, duration};
+use serde::Deserialize;
+
+use super::values::{Name, some_duration};
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Fault {
+    pub kind: FaultKind,
+    #[serde(default, with = "duration")]
+    pub at: Duration,
+    /// By default to the end, but a stopped autoscaler is back in 10 seconds.
+    #[serde(default, rename = "for", deserialize_with = "some_duration")]
+    pub lasts: Option<Duration>,
+    /// By default every group.
+    pub group: Option<Name>,
+    /// By default every watch.
+    pub watch: Option<Watched>,
+    #[serde(default, deserialize_with = "some_duration")]
+    pub delay: Option<Duration>,
+    /// The share of calls that it strikes; by default all.
+    pub chance: Option<f64>,
+    /// How many nodes it strikes; by default one.
+    pub nodes: Option<u32>,
+    /// The kill waits for this write to a node, a pod or the cloud, counted from 1.
+    pub after_writes: Option<u32>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+pub enum FaultKind {
+    Stockout,
+    QuotaExceeded,
+    IncreaseFails,
+    IncreaseStalls,
+    NeverRegisters,
+    NeverReady,
+    Throttling,
+    CloudOutage,
+    SlowCloud,
+    LostCloudReplies,
+    ApiOutage,
+    SlowApi,
+    LostApiReplies,
+    LateWatch,
+    BrokenWatch,
+    ExpiredWatch,
+    NodeFailure,
+    NodeLoss,
+    Cordon,
+    Kill,
+    Restart,
+    CorruptState,
+    LostState,
+}
+
+impl FaultKind {
+    /// The fields that mean something for it, besides `kind` and `at`.
+    pub fn fields(self) -> &'static [&'static str] {
+        use FaultKind::*;
+        match self {
+            Stockout | QuotaExceeded | IncreaseFails | IncreaseStalls | NeverRegisters
+            | NeverReady | CloudOutage => &["for", "group"],
+            Throttling | LostCloudReplies | LostApiReplies => &["for", "chance"],
+            SlowCloud | SlowApi => &["for", "delay"],
+            LateWatch => &["for", "delay", "watch"],
+            BrokenWatch | ExpiredWatch => &["for", "watch"],
+            NodeFailure | Cordon => &["for", "group", "nodes"],
+            NodeLoss => &["group", "nodes"],
+            Kill => &["for", "afterWrites"],
+            ApiOutage | Restart | CorruptState | LostState => &["for"],
+        }
+    }
+
+    pub fn description(self) -> &'static str {
+        use FaultKind::*;
+        match self {
+            Stockout => "the cloud has no capacity",
+            QuotaExceeded => "the quota is used up",
+            IncreaseFails => "increases fail after they were accepted",
+            IncreaseStalls => "increases are accepted but never begun",
+            NeverRegisters => "new machines never join the cluster",
+            NeverReady => "new nodes never become ready",
+            Throttling => "the cloud throttles calls",
+            CloudOutage => "the cloud does not answer",
+            SlowCloud => "the cloud is slow",
+            LostCloudReplies => "the cloud's replies to writes get lost",
+            ApiOutage => "the API server is down",
+            SlowApi => "the API server is slow",
+            LostApiReplies => "the API server's replies to writes get lost",
+            LateWatch => "watches run late",
+            BrokenWatch => "watches are interrupted",
+            ExpiredWatch => "watches have expired",
+            NodeFailure => "nodes stop responding",
+            NodeLoss => "the cloud takes nodes away",
+            Cordon => "an operator cordons nodes",
+            Kill => "the autoscaler is killed",
+            Restart => "the autoscaler is told to stop",
+            CorruptState => "the saved state is corrupt",
+            LostState => "the saved state is lost",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Watched {
+    Pods,
+    Nodes,
+    Budgets,
+}
+
+impl Fault {
+    pub fn strikes_group(&self, name: &str) -> bool {
+        self.group.as_deref().is_none_or(|group| group == name)
+    }
+
+    pub fn strikes_watch(&self, kind: &Kind) -> bool {
+        self.watch.is_none_or(|watched| match watched {
+            Watched::Pods => *kind == Kind::POD,
+            Watched::Nodes => *kind == Kind::NODE,
+            Watched::Budgets => *kind == Kind::BUDGET,
+        })
+    }
+
+    /// The optional fields that were given.
+    pub fn given(&self) -> impl Iterator<Item = &'static str> {
+        let fields = [
+            ("for", self.lasts.is_some()),
+            ("group", self.group.is_some()),
+            ("watch", self.watch.is_some()),
+            ("delay", self.delay.is_some()),
+            ("chance", self.chance.is_some()),
+            ("nodes", self.nodes.is_some()),
+            ("afterWrites", self.after_writes.is_some()),
+        ];
+        fields.into_iter().filter(|(_, given)| *given).map(|(name, _)| name)
+    }
+}

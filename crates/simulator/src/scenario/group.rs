@@ -1,0 +1,87 @@
+//! Node groups, as a scenario describes them.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use bellows_core::duration;
+use bellows_core::provider::GroupOptions;
+use serde::Deserialize;
+
+use super::values::{Amounts, Name, TaintText, number, seconds, yes};
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct GroupSpec {
+    pub name: Name,
+    pub capacity: Amounts,
+    /// What real nodes keep from pods, which the provider's template does not tell.
+    #[serde(default)]
+    pub reserved: Amounts,
+    /// For one node and one hour.
+    pub price: Option<f64>,
+    #[serde(default)]
+    pub min: u32,
+    #[serde(default = "number::<10>")]
+    pub max: u32,
+    /// Nodes at the start; by default the minimum.
+    pub size: Option<u32>,
+    pub zone: Option<Name>,
+    #[serde(default)]
+    pub labels: BTreeMap<String, String>,
+    #[serde(default)]
+    pub taints: Vec<TaintText>,
+    #[serde(default = "seconds::<60>", with = "duration")]
+    pub boot_time: Duration,
+    /// Each node takes up to this much longer.
+    #[serde(default, with = "duration")]
+    pub boot_jitter: Duration,
+    /// From a deletion until the node is gone.
+    #[serde(default = "seconds::<30>", with = "duration")]
+    pub shutdown_time: Duration,
+    pub startup: Option<Startup>,
+    /// If not, the provider does not know of these nodes.
+    #[serde(default = "yes")]
+    pub autoscaled: bool,
+    /// Whether the provider can describe a new node.
+    #[serde(default = "yes")]
+    pub template: bool,
+    #[serde(default)]
+    pub zero_or_max: bool,
+    #[serde(default)]
+    pub options: Options,
+}
+
+impl GroupSpec {
+    pub fn initial_size(&self) -> u32 {
+        self.size.unwrap_or(self.min)
+    }
+}
+
+/// How a new node differs for a while after it is Ready.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Startup {
+    #[serde(rename = "for", with = "duration")]
+    pub lasts: Duration,
+    #[serde(default)]
+    pub missing_resources: Vec<String>,
+    #[serde(default)]
+    pub missing_labels: Vec<String>,
+    #[serde(default)]
+    pub taints: Vec<TaintText>,
+}
+
+/// A group's own settings, by the keys that cloud tags use.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(try_from = "BTreeMap<String, String>")]
+pub struct Options(pub GroupOptions);
+
+impl TryFrom<BTreeMap<String, String>> for Options {
+    type Error = String;
+
+    fn try_from(tags: BTreeMap<String, String>) -> Result<Self, String> {
+        let mut options = GroupOptions::default();
+        tags.iter().try_for_each(|(key, value)| options.set(key, value))?;
+        Ok(Self(options))
+    }
+}

@@ -1,0 +1,65 @@
+//! The scenario format.
+
+mod fault;
+mod group;
+mod read;
+mod validate;
+mod values;
+mod workload;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+pub(crate) use fault::{Fault, FaultKind};
+pub(crate) use group::GroupSpec;
+pub use read::ScenarioError;
+pub(crate) use workload::{BudgetSpec, WorkloadKind, WorkloadSpec};
+
+/// Node groups, workloads and faults over time.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Scenario {
+    #[serde(rename = "apiVersion")]
+    _version: Version,
+    #[serde(rename = "kind")]
+    _kind: ScenarioKind,
+    /// Decides everything that is left to chance.
+    #[serde(default)]
+    pub seed: u64,
+    /// The autoscaler's flags. Whoever runs the scenario turns them into settings.
+    #[serde(default)]
+    pub flags: Vec<String>,
+    #[serde(with = "bellows_core::duration")]
+    pub(crate) duration: Duration,
+    /// The priority expander's ConfigMap.
+    #[serde(default)]
+    pub(crate) priorities: BTreeMap<String, Vec<String>>,
+    pub(crate) node_groups: Vec<GroupSpec>,
+    #[serde(default)]
+    pub(crate) workloads: Vec<WorkloadSpec>,
+    #[serde(default)]
+    pub(crate) budgets: Vec<BudgetSpec>,
+    #[serde(default)]
+    pub(crate) faults: Vec<Fault>,
+    /// The file, and the line of its flags.
+    #[serde(skip)]
+    origin: (String, Option<u64>),
+}
+
+#[derive(Debug, Clone, Deserialize)]
+enum Version {
+    #[serde(rename = "bellows/v1")]
+    V1,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+enum ScenarioKind {
+    Scenario,
+}
+
+impl Scenario {
+    /// The text of the scenario that runs when none is given.
+    pub const BUILT_IN: &str = include_str!("built-in.yaml");
+}

@@ -1,0 +1,170 @@
+//! What a scenario must satisfy beyond its shape.
+
+use std::time::Duration;
+
+use bellows_core::duration;
+
+use super::read::nearest;
+use super::values::Name;
+use super::{Fault, GroupSpec, Scenario, WorkloadKind, WorkloadSpec};
+
+const LONGEST: Duration = Duration::from_secs(7 * 24 * 3600);
+const MOST_GROUPS: usize = 200;
+const MOST_WORKLOADS: usize = 1000;
+const MOST_FAULTS: usize = 1000;
+const MOST_NODES: u64 = 10_000;
+const MOST_PODS: u64 = 150_000;
+
+/// What is wrong, and in which field, such as `nodeGroups[0].max`.
+pub struct Mistake {
+    pub field: String,
+    pub message: String,
+}
+
+type Verdict = Result<(), Mistake>;
+
+fn require(holds: bool, field: &str, message: impl Into<String>) -> Verdict {
+    if holds { Ok(()) } else { Err(Mistake { field: field.to_owned(), message: message.into() }) }
+}
+
+fn each<T>(field: &str, items: &[T], mut check: impl FnMut(usize, &T) -> Verdict) -> Verdict {
+    items.iter().enumerate().try_for_each(|(index, item)| {
+        check(index, item).map_err(|mistake| {
+            let dot = if mistake.field.is_empty() { "" } else { "." };
+            Mistake { field: format!("{field}[{index}]{dot}{}", mistake.field), ..mistake }
+        })
+    })
+}
+
+fn refers<'a>(
+    field: &str,
+    name: &Name,
+    what: &str,
+    known: impl Iterator<Item = &'a Name>,
+) -> Verdict {
+    let known: Vec<&str> = known.map(|name| &**name).collect();
+    let message = format!("no {what} is named {:?}{}", &**name, nearest(name, &known));
+    require(known.contains(&&**name), field, message)
+}
+
+impl Scenario {
+    pub(super) fn validate(&self) -> Verdict {
+        let longest = duration::format(LONGEST);
+        let length_is_sane = !self.duration.is_zero() && self.duration <= LONGEST;
+        require(length_is_sane, "duration", format!("must be above 0s and at most {longest}"))?;
+        for (field, count, most) in [
+            ("nodeGroups", self.node_groups.len(), MOST_GROUPS),
+            ("workloads", self.workloads.len(), MOST_WORKLOADS),
+            ("budgets", self.budgets.len(), MOST_WORKLOADS),
+            ("faults", self.faults.len(), MOST_FAULTS),
+        ] {
+            require(count <= most, field, format!("has {count} entries; the limit is {most}"))?;
+        }
+        let whole = self.priorities.keys().all(|priority| priority.parse::<i32>().is_ok());
+        require(whole, "priorities", "each key must be a whole number, as in {10: [spot]}")?;
+        self.validate_groups()?;
+        self.validate_workloads()?;
+        each("budgets", &self.budgets, |_, budget| {
+            let names = self.workloads.iter().map(|workload| &workload.name);
+            refers("workload", &budget.workload, "workload", names)?;
+            let one = budget.max_unavailable.is_some() != budget.min_available.is_some();
+            require(one, "", "give either maxUnavailable or minAvailable")
+        })?;
+        each("faults", &self.faults, |_, fault| self.validate_fault(fault))
+    }
+
+    fn validate_groups(&self) -> Verdict {
+        let mut nodes = 0;
+        each("nodeGroups", &self.node_groups, |index, group| {
+            let unique = self.node_groups[..index].iter().all(|other| other.name != group.name);
+            require(unique, "name", "another node group has this name")?;
+            let largest = if group.autoscaled { group.max } else { group.initial_size() };
+            nodes += u64::from(largest);
+            let message = format!("all groups together may have at most {MOST_NODES} nodes");
+            require(nodes <= MOST_NODES, if group.autoscaled { "max" } else { "size" }, message)?;
+            validate_group(group)
+        })
+    }
+
+    fn validate_workloads(&self) -> Verdict {
+        let nodes: u32 = self.node_groups.iter().map(|it| it.max.max(it.initial_size())).sum();
+        let mut pods = 0;
+        each("workloads", &self.workloads, |index, workload| {
+            let unique = self.workloads[..index].iter().all(|other| other.name != workload.name);
+            require(unique, "name", "another workload has this name")?;
+            let peak = workload.changes.iter().map(|change| change.replicas).max().unwrap_or(0);
+            let field = if peak > workload.replicas { "changes" } else { "replicas" };
+            pods += u64::from(match workload.kind {
+                WorkloadKind::DaemonSet => nodes,
+                _ => peak.max(workload.replicas),
+            });
+            let message = format!("all workloads together may have at most {MOST_PODS} pods");
+            require(pods <= MOST_PODS, field, message)?;
+            self.validate_workload(workload)
+        })
+    }
+
+    fn validate_workload(&self, workload: &WorkloadSpec) -> Verdict {
+        if workload.kind == WorkloadKind::DaemonSet {
+            let message = "a DaemonSet has one pod on each node: leave this out";
+            require(workload.replicas == 0, "replicas", message)?;
+            require(workload.changes.is_empty(), "changes", message)?;
+            require(workload.start_on.is_empty(), "startOn", message)?;
+        }
+        each("changes", &workload.changes, |index, change| {
+            let in_order = index == 0 || workload.changes[index - 1].at < change.at;
+            require(in_order, "at", "must be later than the change before it")?;
+            self.validate_moment(change.at)
+        })?;
+        each("startOn", &workload.start_on, |_, name| {
+            self.validate_group_name("", name)?;
+            let mut groups = self.node_groups.iter();
+            let has_nodes = groups.any(|group| group.name == *name && group.initial_size() > 0);
+            require(has_nodes, "", "this group starts with no node: give it a size")
+        })?;
+        each("spread", &workload.spread, |_, spread| {
+            let sane = |count| (1..=MOST_PODS).contains(&u64::from(count));
+            let message = format!("must be from 1 to {MOST_PODS}");
+            require(sane(spread.max_skew), "maxSkew", &message)?;
+            require(sane(spread.min_domains), "minDomains", message)
+        })
+    }
+
+    fn validate_fault(&self, fault: &Fault) -> Verdict {
+        let (kind, fields) = (fault.kind, fault.kind.fields());
+        for field in fault.given() {
+            let message =
+                format!("means nothing for {kind:?}, which takes at, {}", fields.join(", "));
+            require(fields.contains(&field), field, message)?;
+        }
+        let has_delay = fault.delay.is_some() || !fields.contains(&"delay");
+        require(has_delay, "", format!("{kind:?} needs a delay, such as delay: 30s"))?;
+        let is_share = fault.chance.is_none_or(|chance| (0.0..=1.0).contains(&chance));
+        require(is_share, "chance", "must be from 0 to 1")?;
+        require(fault.after_writes != Some(0), "afterWrites", "must be at least 1")?;
+        fault.group.iter().try_for_each(|name| self.validate_group_name("group", name))?;
+        self.validate_moment(fault.at)
+    }
+
+    fn validate_group_name(&self, field: &str, name: &Name) -> Verdict {
+        refers(field, name, "node group", self.node_groups.iter().map(|group| &group.name))
+    }
+
+    fn validate_moment(&self, at: Duration) -> Verdict {
+        let end = duration::format(self.duration);
+        require(at <= self.duration, "at", format!("is after the end: the duration is {end}"))
+    }
+}
+
+fn validate_group(group: &GroupSpec) -> Verdict {
+    let (capacity, max) = (&group.capacity.0, group.max);
+    let complete = capacity.cpu > 0 && capacity.memory > 0;
+    require(complete, "capacity", "needs cpu and memory, as in {cpu: 4, memory: 16Gi}")?;
+    let spare = group.reserved.0.iter().all(|(name, amount)| amount <= capacity.get(name));
+    require(spare, "reserved", "is more than the capacity")?;
+    let is_price = group.price.is_none_or(|price| (0.0..=1e9).contains(&price));
+    require(is_price, "price", "must be from 0 to 1000000000")?;
+    require(group.min <= max, "min", format!("is above max, which is {max}"))?;
+    let fits = group.initial_size() <= max || !group.autoscaled;
+    require(fits, "size", format!("is above max, which is {max}"))
+}

@@ -1,0 +1,108 @@
+//! Scalars that are checked as they are read.
+
+use std::ops::Deref;
+
+use bellows_core::{Effect, Resources, Taint, api};
+use serde::Deserialize;
+
+/// The name of a group, workload, namespace or budget.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Name(String);
+
+impl Name {
+    pub fn default_namespace() -> Self {
+        Self("default".to_owned())
+    }
+}
+
+impl TryFrom<String> for Name {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+        if (1..=63).contains(&text.len()) && text.chars().all(allowed) {
+            Ok(Self(text))
+        } else {
+            Err("a name has 1 to 63 letters, digits, dashes, underscores or dots")
+        }
+    }
+}
+
+impl Deref for Name {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+/// Resources, spelt as in Kubernetes.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(try_from = "api::ResourceList")]
+pub struct Amounts(pub Resources);
+
+impl TryFrom<api::ResourceList> for Amounts {
+    type Error = String;
+
+    fn try_from(list: api::ResourceList) -> Result<Self, String> {
+        // Small enough that sums over the largest cluster cannot overflow.
+        const LARGEST: i64 = 1 << 45;
+        let built_in = ["cpu", "memory", "ephemeral-storage", "pods"];
+        let known = |name: &str| {
+            built_in.contains(&name) || name.contains('/') || name.starts_with("hugepages-")
+        };
+        if let Some(name) = list.keys().find(|name| !known(name)) {
+            let names = built_in.join(", ");
+            return Err(format!(
+                "unknown resource {name:?}: use {names} or one like nvidia.com/gpu"
+            ));
+        }
+        let resources = Resources::from_api(&list).map_err(|error| error.to_string())?;
+        if let Some((name, _)) = resources.iter().find(|(_, it)| !(0..=LARGEST).contains(it)) {
+            return Err(format!("{name} is negative, or more than any machine has"));
+        }
+        Ok(Self(resources))
+    }
+}
+
+/// A taint, spelt as for `kubectl taint`.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(try_from = "String")]
+pub struct TaintText(pub Taint);
+
+impl TryFrom<String> for TaintText {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let (pair, effect) = text.rsplit_once(':').unwrap_or_default();
+        let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+        match Effect::from_name(effect) {
+            effect if !key.is_empty() && !matches!(effect, Effect::Unknown(_)) => {
+                Ok(Self(Taint::new(key, value, effect)))
+            }
+            _ => Err(format!(
+                "{text:?} is not a taint: write KEY[=VALUE]:EFFECT, with NoSchedule, PreferNoSchedule or NoExecute"
+            )),
+        }
+    }
+}
+
+/// Reads a duration that may be left out.
+pub fn some_duration<'de, D: serde::Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<std::time::Duration>, D::Error> {
+    bellows_core::duration::deserialize(deserializer).map(Some)
+}
+
+pub const fn seconds<const COUNT: u64>() -> std::time::Duration {
+    std::time::Duration::from_secs(COUNT)
+}
+
+pub const fn number<const VALUE: u32>() -> u32 {
+    VALUE
+}
+
+pub const fn yes() -> bool {
+    true
+}

@@ -1,0 +1,115 @@
+//! Workloads and their disruption budgets, as a scenario describes them.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use bellows_core::duration;
+use serde::Deserialize;
+
+use super::values::{Amounts, Name, number, seconds};
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct WorkloadSpec {
+    pub name: Name,
+    #[serde(default = "Name::default_namespace")]
+    pub namespace: Name,
+    #[serde(default)]
+    pub kind: WorkloadKind,
+    /// At the start.
+    #[serde(default)]
+    pub replicas: u32,
+    #[serde(default)]
+    pub changes: Vec<Resize>,
+    /// The first replicas run already, dealt out in turn to the nodes of these groups.
+    #[serde(default)]
+    pub start_on: Vec<Name>,
+    #[serde(default)]
+    pub requests: Amounts,
+    #[serde(default)]
+    pub node_selector: BTreeMap<String, String>,
+    /// Keys of taints.
+    #[serde(default)]
+    pub tolerations: Vec<String>,
+    #[serde(default)]
+    pub spread: Vec<Spread>,
+    /// No two replicas share a value of this node label.
+    pub one_per: Option<String>,
+    pub host_port: Option<u16>,
+    #[serde(default)]
+    pub priority: i32,
+    #[serde(default)]
+    pub annotations: BTreeMap<String, String>,
+    #[serde(default)]
+    pub local_storage: bool,
+    /// Its pods hold a value that only a newer Kubernetes knows.
+    #[serde(default)]
+    pub not_understood: bool,
+    #[serde(default)]
+    pub scheduler: Scheduler,
+    #[serde(default = "seconds::<5>", with = "duration")]
+    pub start_time: Duration,
+    #[serde(default = "seconds::<2>", with = "duration")]
+    pub stop_time: Duration,
+    #[serde(default = "seconds::<30>", with = "duration")]
+    pub grace_period: Duration,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+pub enum WorkloadKind {
+    #[default]
+    #[serde(alias = "Deployment")]
+    ReplicaSet,
+    StatefulSet,
+    DaemonSet,
+    /// Pods that nothing recreates.
+    Pod,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Resize {
+    #[serde(with = "duration")]
+    pub at: Duration,
+    pub replicas: u32,
+}
+
+/// A required topology spread constraint over the workload's own pods.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Spread {
+    pub topology_key: String,
+    #[serde(default = "number::<1>")]
+    pub max_skew: u32,
+    #[serde(default = "number::<1>")]
+    pub min_domains: u32,
+    #[serde(default)]
+    pub honor_taints: bool,
+}
+
+/// The scheduler of a workload's pods, and its habits.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Scheduler {
+    pub name: Option<Name>,
+    /// It leaves a pod that fits nowhere unmarked.
+    pub silent: bool,
+    /// It refuses every node, for a reason that the autoscaler cannot see.
+    pub refuses: bool,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct BudgetSpec {
+    pub workload: Name,
+    pub max_unavailable: Option<u32>,
+    pub min_available: Option<u32>,
+}
+
+impl BudgetSpec {
+    /// How many of so many replicas must stay ready.
+    pub fn desired(&self, replicas: u32) -> u32 {
+        let spared = self.max_unavailable.unwrap_or(0);
+        self.min_available.unwrap_or(replicas.saturating_sub(spared))
+    }
+}

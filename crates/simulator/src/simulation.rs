@@ -1,0 +1,165 @@
+//! Runs the controller against the world.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bellows_controller::{Controller, Settings};
+use bellows_core::duration;
+use bellows_core::provider::{
+    BalancingSettings, GenericComparator, NodeGroupSetComparator, Provider,
+};
+use bellows_planner::Expander;
+use bellows_scheduling::{Profiles, Snapshot};
+use tokio::sync::oneshot;
+
+use crate::link::{Link, Stage};
+use crate::report::EntryKind;
+use crate::world::{START, World};
+use crate::{Report, Scenario};
+
+const MOST_SCANS: u32 = 1_000_000;
+/// A cluster gets this many quiet periods, after the scenario's end, to have one of them.
+const PATIENCE: u32 = 12;
+
+/// A scenario, and the autoscaler to try on it.
+#[derive(Clone)]
+pub struct Simulation {
+    /// What happens.
+    pub scenario: Scenario,
+    /// The autoscaler's settings, which the checker holds it to.
+    pub settings: Settings,
+    /// Which groups are alike.
+    pub comparator: Arc<dyn NodeGroupSetComparator>,
+    /// The scheduler's profiles, for the simulated scheduler and the autoscaler alike.
+    pub profiles: Profiles,
+    /// Goes on past the scenario's end until nothing has been done for this long, and then checks
+    /// that nothing is left to do. Make it longer than the autoscaler's timers.
+    pub rest: Option<Duration>,
+}
+
+/// A simulation could not be run.
+#[derive(Debug, thiserror::Error)]
+pub enum SimulationError {
+    /// It would take very long.
+    #[error(
+        "a scan every {} makes more than {MOST_SCANS} scans: raise --scan-interval or shorten the duration",
+        duration::format(*.0)
+    )]
+    TooManyScans(Duration),
+    /// The settings need a service that a simulation lacks.
+    #[error("a simulation calls no outside service: remove {0}")]
+    NeedsService(&'static str),
+    /// The operating system refused.
+    #[error("could not start the simulation: {0}")]
+    Runtime(#[from] std::io::Error),
+}
+
+impl Simulation {
+    /// A simulation with default settings. It does not read the scenario's flags.
+    pub fn new(scenario: Scenario) -> Self {
+        Self {
+            scenario,
+            settings: Settings::default(),
+            comparator: Arc::new(GenericComparator::new(&BalancingSettings::default(), &[])),
+            profiles: Profiles::default(),
+            rest: None,
+        }
+    }
+
+    /// Plays the scenario. It has a runtime of its own, so call it outside any other.
+    pub fn run(&self) -> Result<Report, SimulationError> {
+        self.run_with(|_| {})
+    }
+
+    /// Plays the scenario, and lets `rewire` change each controller before it starts.
+    pub fn run_with(&self, rewire: impl Fn(&mut Controller)) -> Result<Report, SimulationError> {
+        let interval = self.settings.scan_interval;
+        if interval.saturating_mul(MOST_SCANS) < self.scenario.duration {
+            return Err(SimulationError::TooManyScans(interval));
+        }
+        if self.settings.planner.scale_up.expanders.contains(Expander::Grpc) {
+            return Err(SimulationError::NeedsService("grpc from --expander"));
+        }
+        let world = World::new(self);
+        if world.workloads.iter().any(|it| !self.profiles.extenders(&it.pod.class).is_empty()) {
+            return Err(SimulationError::NeedsService(
+                "the extenders from --scheduler-config-file",
+            ));
+        }
+        let mut runtime = tokio::runtime::Builder::new_current_thread();
+        Ok(runtime.enable_time().start_paused(true).build()?.block_on(async {
+            let stage = Arc::new(Stage::new(world));
+            tokio::select! {
+                biased;
+                () = self.play(&stage) => {}
+                () = self.supervise(&stage, rewire) => {}
+            }
+            stage.with(World::report)
+        }))
+    }
+
+    async fn play(&self, stage: &Stage) {
+        let planned_end = START + self.scenario.duration;
+        loop {
+            let (next, end) = stage.with(|world| {
+                let next = world.catch_up();
+                let end = self.rest.map_or(planned_end, |quiet| {
+                    (world.checker.last_activity + quiet)
+                        .clamp(planned_end, planned_end + quiet * PATIENCE)
+                });
+                (next, Some(end).filter(|end| *end > world.now))
+            });
+            let Some(end) = end else { break };
+            tokio::select! {
+                biased;
+                () = stage.hurried.notified() => {}
+                () = stage.sleep_until(next.map_or(end, |next| next.min(end))) => {}
+            }
+        }
+        if let Some(quiet) = self.rest {
+            stage.with(|world| world.check_rest(quiet));
+        }
+    }
+
+    /// Starts the autoscaler, and again whenever it has ended.
+    async fn supervise(&self, stage: &Arc<Stage>, rewire: impl Fn(&mut Controller)) {
+        loop {
+            let ((kill, killed), (stop, stopped)) = (oneshot::channel(), oneshot::channel());
+            let process = stage.with(|world| {
+                (world.process.kill, world.process.stop) = (Some(kill), Some(stop));
+                world.process.ended
+            });
+            let mut controller = self.controller(Link { stage: Arc::clone(stage), process });
+            rewire(&mut controller);
+            tokio::select! {
+                biased;
+                _ = killed => {}
+                () = controller.run(async { _ = stopped.await }) => stage.with(World::check_exit),
+            }
+            let downtime = stage.with(|world| {
+                world.process.ended += 1;
+                world.process.downtime
+            });
+            tokio::time::sleep(downtime).await;
+            stage.with(|world| {
+                world.note(EntryKind::Fault, "", 0, "over: the autoscaler starts again".to_owned());
+                world.checker.last_activity = world.now;
+            });
+        }
+    }
+
+    fn controller(&self, link: Link) -> Controller {
+        let link = Arc::new(link);
+        let provider = Provider::new(link.clone(), &BalancingSettings::default());
+        Controller {
+            settings: self.settings.clone(),
+            snapshot: Snapshot::new(self.profiles.clone(), Vec::new()),
+            cluster: link.clone(),
+            provider: Provider { comparator: Arc::clone(&self.comparator), ..provider },
+            clock: link.stage.clone(),
+            observer: link,
+            extenders: None,
+            expander: None,
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! Disruption budgets, and the Eviction API that enforces them.
+
+use std::sync::Arc;
+
+use bellows_core::pod::Phase;
+use bellows_core::{Budget, Object, Selector};
+
+use super::{PodId, World};
+use crate::scenario::{BudgetSpec, WorkloadKind};
+
+impl World {
+    fn budgets_of(&self, workload: usize) -> impl Iterator<Item = (usize, &BudgetSpec)> {
+        let name = &self.workloads[workload].spec.name;
+        self.scenario.budgets.iter().enumerate().filter(move |(_, budget)| budget.workload == *name)
+    }
+
+    /// How many more pods are ready than the budget asks for.
+    fn surplus(&self, index: usize, budget: &BudgetSpec) -> i64 {
+        let healthy = self.pods_of(index).filter(|(_, pod)| pod.ready && !pod.is_terminating());
+        let expected = match self.workloads[index].spec.kind {
+            WorkloadKind::DaemonSet => self.pods_of(index).count() as u32,
+            _ => self.workloads[index].replicas,
+        };
+        healthy.count() as i64 - i64::from(budget.desired(expected))
+    }
+
+    pub(super) fn publish_budgets(&mut self) {
+        let mut budgets = Vec::new();
+        for (index, workload) in self.workloads.iter().enumerate() {
+            budgets.extend(self.budgets_of(index).map(|(serial, budget)| Budget {
+                namespace: workload.pod.namespace().clone(),
+                name: format!("{}-{serial}", &*budget.workload).into(),
+                selector: Some(Selector::from_labels(&workload.pod.class.labels.to_api())),
+                disruptions_allowed: self.surplus(index, budget).max(0),
+            }));
+        }
+        budgets.into_iter().for_each(|budget| self.put(Object::Budget(Arc::new(budget))));
+    }
+
+    /// Why the API server would refuse to evict the pod.
+    pub fn eviction_refusal(&self, id: PodId) -> Option<&'static str> {
+        let pod = &self.pods[&id];
+        if pod.phase == Phase::Pending || pod.is_terminating() {
+            return None;
+        }
+        match self.budgets_of(id.0).collect::<Vec<_>>()[..] {
+            [] => None,
+            [(_, budget)] => (self.surplus(id.0, budget) < i64::from(pod.ready))
+                .then_some("the eviction would violate the pod's disruption budget"),
+            _ => Some("the pod has more than one disruption budget"),
+        }
+    }
+}

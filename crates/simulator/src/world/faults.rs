@@ -1,0 +1,175 @@
+//! Puts faults in force, and lifts them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bellows_core::keys;
+use rand::RngExt;
+use rand::seq::SliceRandom;
+use tokio::sync::oneshot;
+
+use super::{Event, MachineId, World};
+use crate::report::EntryKind;
+use crate::scenario::{Fault, FaultKind};
+
+const USUAL_DOWNTIME: Duration = Duration::from_secs(10);
+
+/// The autoscaler's process.
+#[derive(Default)]
+pub struct Process {
+    /// How many have ended. Each is known by this count at its start.
+    pub ended: u32,
+    pub kill: Option<oneshot::Sender<()>>,
+    pub stop: Option<oneshot::Sender<()>>,
+    /// How long it stays down.
+    pub downtime: Duration,
+    /// Kills that wait: the fault, and the writes still to go.
+    fuses: Vec<(usize, u32)>,
+}
+
+impl World {
+    pub fn in_force(&self, kind: FaultKind) -> impl Iterator<Item = &Fault> {
+        let faults = self.faults.keys().map(|index| &self.scenario.faults[*index]);
+        faults.filter(move |fault| fault.kind == kind)
+    }
+
+    pub fn strikes(&self, kind: FaultKind, group: usize) -> bool {
+        self.in_force(kind).any(|fault| fault.strikes_group(&self.groups[group].id))
+    }
+
+    /// Whether a fault keeps the cloud from delivering the group's nodes.
+    pub fn is_failing(&self, group: usize) -> bool {
+        use FaultKind::*;
+        [
+            Stockout,
+            QuotaExceeded,
+            IncreaseFails,
+            IncreaseStalls,
+            NeverRegisters,
+            NeverReady,
+            CloudOutage,
+        ]
+        .into_iter()
+        .any(|kind| self.strikes(kind, group))
+    }
+
+    /// Whether a fault strikes this call.
+    pub fn strikes_call(&mut self, kind: FaultKind) -> bool {
+        let general = self.in_force(kind).filter(|fault| fault.group.is_none());
+        let chance = general.map(|fault| fault.chance.unwrap_or(1.0)).reduce(f64::max);
+        chance.is_some_and(|chance| self.fault_dice.random_bool(chance))
+    }
+
+    /// How long a fault delays this call: the time to arrive, and the time to answer.
+    pub fn delay_call(&mut self, kind: FaultKind) -> Option<(Duration, Duration)> {
+        let delay = self.in_force(kind).filter_map(|fault| fault.delay).max()?;
+        let outward = delay.mul_f64(self.fault_dice.random());
+        Some((outward, delay.saturating_sub(outward)))
+    }
+
+    pub fn is_cordoned_by_operator(&self, machine: MachineId) -> bool {
+        self.struck_by(FaultKind::Cordon, machine)
+    }
+
+    fn struck_by(&self, kind: FaultKind, machine: MachineId) -> bool {
+        let mut faults = self.faults.iter();
+        faults.any(|(index, struck)| {
+            self.scenario.faults[*index].kind == kind && struck.contains(&machine)
+        })
+    }
+
+    pub(super) fn begin_fault(&mut self, index: usize) {
+        let scenario = Arc::clone(&self.scenario);
+        let fault = &scenario.faults[index];
+        if let Some(writes) = fault.after_writes {
+            return self.process.fuses.push((index, writes));
+        }
+        if matches!(fault.kind, FaultKind::Kill | FaultKind::Restart) {
+            return self.end_process(fault);
+        }
+        let struck = self.choose_victims(fault);
+        self.note_fault(fault, "");
+        for machine in &struck {
+            self.disturb();
+            match fault.kind {
+                FaultKind::NodeFailure => self.set_ready(*machine, false),
+                FaultKind::Cordon => self.change_node(*machine, |node| node.unschedulable = true),
+                _ => self.remove_machine(*machine),
+            }
+        }
+        if fault.kind == FaultKind::NodeLoss {
+            self.checker.last_loss = self.now;
+        } else {
+            self.faults.insert(index, struck);
+            fault.lasts.into_iter().for_each(|lasts| self.after(lasts, Event::FaultEnds(index)));
+        }
+    }
+
+    pub(super) fn end_fault(&mut self, index: usize) {
+        let fault = self.scenario.faults[index].clone();
+        self.note_fault(&fault, "over: ");
+        for machine in self.faults.remove(&index).unwrap_or_default() {
+            self.disturb();
+            match fault.kind {
+                FaultKind::NodeFailure => self.set_ready(machine, true),
+                _ => self.change_node(machine, |node| {
+                    node.unschedulable = false;
+                    node.annotations.remove(keys::WAS_CORDONED);
+                }),
+            }
+        }
+        for group in 0..self.groups.len() {
+            if !self.strikes(FaultKind::IncreaseStalls, group) {
+                (0..std::mem::take(&mut self.groups[group].stalled))
+                    .for_each(|_| self.launch(group));
+            }
+        }
+    }
+
+    fn choose_victims(&mut self, fault: &Fault) -> Vec<MachineId> {
+        if !fault.kind.fields().contains(&"nodes") {
+            return Vec::new();
+        }
+        let candidates = self.machines.iter().filter(|(id, machine)| {
+            let node = machine.node.as_ref().filter(|node| node.ready && machine.started);
+            // A cordon on top of a drain's own leaves no trace, so nobody could honour it.
+            node.is_some_and(|node| fault.kind != FaultKind::Cordon || !node.unschedulable)
+                && fault.strikes_group(&self.groups[id.0].id)
+        });
+        let mut victims: Vec<MachineId> = candidates.map(|(id, _)| *id).collect();
+        victims.shuffle(&mut self.fault_dice);
+        victims.truncate(fault.nodes.unwrap_or(1) as usize);
+        victims
+    }
+
+    /// Counts a write toward the kills that wait for one.
+    pub fn count_write(&mut self) {
+        self.process.fuses.iter_mut().for_each(|(_, writes)| *writes -= 1);
+        let burnt: Vec<_> = self.process.fuses.extract_if(.., |(_, writes)| *writes == 0).collect();
+        for (index, _) in burnt {
+            self.end_process(&self.scenario.faults[index].clone());
+        }
+    }
+
+    fn end_process(&mut self, fault: &Fault) {
+        let process = &mut self.process;
+        let signal =
+            if fault.kind == FaultKind::Kill { &mut process.kill } else { &mut process.stop };
+        if signal.take().is_some_and(|signal| signal.send(()).is_ok()) {
+            process.downtime = fault.lasts.unwrap_or(USUAL_DOWNTIME);
+            self.note_fault(fault, "");
+        }
+    }
+
+    fn note_fault(&mut self, fault: &Fault, prefix: &str) {
+        let group = fault.group.as_deref().unwrap_or_default();
+        let place = if group.is_empty() { String::new() } else { format!(" in {group}") };
+        self.note(
+            EntryKind::Fault,
+            group,
+            0,
+            format!("{prefix}{}{place}", fault.kind.description()),
+        );
+        self.checker.last_activity = self.now;
+    }
+}

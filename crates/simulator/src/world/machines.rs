@@ -1,0 +1,301 @@
+//! The cloud's groups, and the life of each machine and its node.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bellows_core::provider::{Failure, InstanceState};
+use bellows_core::{Effect, Kind, Node, Object, ObjectKey, Sym, Taint, Time, Uid, keys};
+use rand::RngExt;
+
+use super::{Event, START, World, manifests};
+use crate::report::EntryKind;
+use crate::scenario::{FaultKind, GroupSpec};
+
+const NOT_READY: &str = "node.kubernetes.io/not-ready";
+/// How long the cloud takes to find that it cannot deliver.
+const FAILURE_DELAY: Duration = Duration::from_secs(15);
+/// How long pods tolerate a node that is not ready.
+const TOLERATION: Duration = Duration::from_secs(300);
+
+/// A group's index, and a serial number within it.
+pub type MachineId = (usize, u32);
+
+pub struct Group {
+    pub id: Sym,
+    pub spec: GroupSpec,
+    /// The node that the provider promises.
+    pub template: Node,
+    /// The part of the target that waits for a stall to end.
+    pub stalled: u32,
+    /// The part of the target that the cloud will never create.
+    pub abandoned: u32,
+    pub failure: Option<Failure>,
+    machines_made: u32,
+}
+
+impl Group {
+    pub(super) fn new(spec: &GroupSpec) -> Self {
+        Self {
+            id: Sym::new(&spec.name),
+            spec: spec.clone(),
+            template: manifests::template(spec),
+            stalled: 0,
+            abandoned: 0,
+            failure: None,
+            machines_made: 0,
+        }
+    }
+
+    /// A real node of the group, fully started.
+    pub fn node(&self, name: &str) -> Node {
+        let mut node = Node { name: name.into(), uid: Uid::new(name), ..self.template.clone() };
+        node.provider_id = format!("simulated://{name}").into();
+        node.labels.insert(keys::HOSTNAME, name);
+        node.allocatable -= &self.spec.reserved.0;
+        node
+    }
+}
+
+pub struct Machine {
+    pub name: Sym,
+    pub instance: Sym,
+    pub state: InstanceState,
+    pub requested: Time,
+    pub flaw: Option<Flaw>,
+    pub node: Option<Arc<Node>>,
+    /// Whether its node has come to have all that it should.
+    pub started: bool,
+}
+
+/// Why a machine will never run a pod.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Flaw {
+    OutOfStock,
+    NeverRegisters,
+    NeverReady,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Step {
+    Boots,
+    BecomesReady,
+    FinishesStartup,
+    LosesItsPods,
+    ShutsDown,
+}
+
+impl Machine {
+    pub fn is_deleting(&self) -> bool {
+        self.state == InstanceState::Deleting
+    }
+
+    /// Whether it exists or will, and so is paid for.
+    pub fn is_real(&self) -> bool {
+        self.flaw != Some(Flaw::OutOfStock)
+    }
+}
+
+impl World {
+    pub fn machines_of(&self, group: usize) -> impl Iterator<Item = (MachineId, &Machine)> {
+        self.machines.range((group, 0)..=(group, u32::MAX)).map(|(id, machine)| (*id, machine))
+    }
+
+    pub fn machine_named(&self, name: &str) -> Option<MachineId> {
+        self.machine_ids.get(&Sym::new(name)).copied()
+    }
+
+    pub fn node_of(&self, id: MachineId) -> Option<&Arc<Node>> {
+        self.machines.get(&id)?.node.as_ref()
+    }
+
+    pub fn target_size(&self, group: usize) -> u32 {
+        let staying = self.machines_of(group).filter(|(_, machine)| !machine.is_deleting());
+        staying.count() as u32 + self.groups[group].stalled + self.groups[group].abandoned
+    }
+
+    pub(super) fn create_initial_machines(&mut self) {
+        let long_ago = START - Duration::from_secs(3600);
+        for group in 0..self.groups.len() {
+            for _ in 0..self.groups[group].spec.initial_size() {
+                let id = self.add_machine(group, long_ago, None);
+                let node = self.groups[group].node(&self.machines[&id].name);
+                self.machines.entry(id).and_modify(|machine| {
+                    (machine.state, machine.started) = (InstanceState::Running, true);
+                });
+                self.put_node(id, Node { created: long_ago, ready_changed: long_ago, ..node });
+            }
+        }
+    }
+
+    /// Raises a group's target size.
+    pub fn grow(&mut self, group: usize, count: u32) {
+        self.groups[group].failure = None;
+        if self.strikes(FaultKind::IncreaseFails, group) {
+            self.groups[group].abandoned += count;
+            self.after(FAILURE_DELAY, Event::IncreaseFails(group, count));
+        } else if self.strikes(FaultKind::IncreaseStalls, group) {
+            self.groups[group].stalled += count;
+        } else {
+            (0..count).for_each(|_| self.launch(group));
+        }
+        self.react_soon();
+    }
+
+    pub(super) fn fail_increase(&mut self, group: usize, count: u32) {
+        if self.groups[group].abandoned > 0 {
+            let message = format!("{count} of the machines could not be created");
+            let failure = Failure { code: "CreateFailed".into(), message, out_of_resources: false };
+            self.groups[group].failure = Some(failure);
+        }
+    }
+
+    pub(super) fn launch(&mut self, group: usize) {
+        let flaws = [
+            (FaultKind::Stockout, Flaw::OutOfStock),
+            (FaultKind::NeverRegisters, Flaw::NeverRegisters),
+            (FaultKind::NeverReady, Flaw::NeverReady),
+        ];
+        let flaw = flaws.into_iter().find(|(fault, _)| self.strikes(*fault, group)).map(|it| it.1);
+        let id = self.add_machine(group, self.now, flaw);
+        let spec = &self.groups[group].spec;
+        let boot = spec.boot_time + spec.boot_jitter.mul_f64(self.fault_dice.random());
+        if flaw == Some(Flaw::OutOfStock) {
+            return self.after(FAILURE_DELAY, Event::Machine(id, Step::Boots));
+        }
+        self.after(boot.mul_f64(0.8), Event::Machine(id, Step::Boots));
+        if flaw.is_none() {
+            self.after(boot, Event::Machine(id, Step::BecomesReady));
+        }
+    }
+
+    fn add_machine(&mut self, index: usize, requested: Time, flaw: Option<Flaw>) -> MachineId {
+        let group = &mut self.groups[index];
+        group.machines_made += 1;
+        let id = (index, group.machines_made);
+        let Node { name, provider_id: instance, .. } =
+            group.node(&format!("{}-{}", group.id, id.1));
+        self.machine_ids.insert(name.clone(), id);
+        let state = InstanceState::Creating;
+        let machine =
+            Machine { name, instance, state, requested, flaw, node: None, started: false };
+        self.machines.insert(id, machine);
+        id
+    }
+
+    /// Lowers the target size, and shuts the machine down.
+    pub fn delete_machine(&mut self, id: MachineId) {
+        self.machines.entry(id).and_modify(|machine| machine.state = InstanceState::Deleting);
+        self.after(self.groups[id.0].spec.shutdown_time, Event::Machine(id, Step::ShutsDown));
+    }
+
+    pub(super) fn advance_machine(&mut self, id: MachineId, step: Step) {
+        let Some(machine) = self.machines.get(&id) else { return };
+        match step {
+            Step::ShutsDown => {
+                self.check_shutdown(id);
+                self.remove_machine(id);
+            }
+            _ if machine.is_deleting() => {}
+            Step::Boots => self.boot(id),
+            Step::BecomesReady => {
+                self.set_ready(id, true);
+                let startup = self.groups[id.0].spec.startup.as_ref();
+                let delay = startup.map_or(Duration::ZERO, |startup| startup.lasts);
+                self.after(delay, Event::Machine(id, Step::FinishesStartup));
+            }
+            Step::FinishesStartup => self.finish_startup(id),
+            Step::LosesItsPods => {
+                let overdue = |node: &&Arc<Node>| {
+                    !node.ready && self.now.since(node.ready_changed) >= TOLERATION
+                };
+                if machine.node.as_ref().filter(overdue).is_some() {
+                    self.disturb();
+                    self.pods_on(id).into_iter().for_each(|pod| self.terminate(pod, None));
+                }
+            }
+        }
+    }
+
+    fn boot(&mut self, id: MachineId) {
+        let Some(machine) = self.machines.get_mut(&id) else { return };
+        if machine.flaw == Some(Flaw::OutOfStock) {
+            let (code, message) = ("Stockout".into(), "the cloud has no capacity".into());
+            machine.state =
+                InstanceState::Failed(Failure { code, message, out_of_resources: true });
+            return;
+        }
+        machine.state = InstanceState::Running;
+        if machine.flaw == Some(Flaw::NeverRegisters) {
+            return;
+        }
+        let group = &self.groups[id.0];
+        let mut node = group.node(&machine.name);
+        (node.created, node.ready_changed, node.ready) = (self.stamp(), self.stamp(), false);
+        node.taints.push(Taint::new(NOT_READY, "", Effect::NoSchedule));
+        if let Some(startup) = &group.spec.startup {
+            node.taints.extend(startup.taints.iter().map(|taint| taint.0.clone()));
+            startup.missing_labels.iter().for_each(|key| node.labels.remove(key));
+            for resource in &startup.missing_resources {
+                node.capacity.set(resource, 0);
+                node.allocatable.set(resource, 0);
+            }
+        }
+        self.put_node(id, node);
+    }
+
+    fn finish_startup(&mut self, id: MachineId) {
+        let group = &self.groups[id.0];
+        let name = group.id.clone();
+        if let Some(startup) = group.spec.startup.clone() {
+            let full = group.node(&self.machines[&id].name);
+            self.change_node(id, |node| {
+                node.taints.retain(|taint| startup.taints.iter().all(|it| it.0 != *taint));
+                (node.labels, node.capacity) = (full.labels, full.capacity);
+                node.allocatable = full.allocatable;
+            });
+        }
+        self.machines.entry(id).and_modify(|machine| machine.started = true);
+        self.note(EntryKind::Ready, &name, 1, self.machines[&id].name.to_string());
+    }
+
+    pub(super) fn set_ready(&mut self, id: MachineId, ready: bool) {
+        let now = self.stamp();
+        self.change_node(id, |node| {
+            (node.ready, node.ready_changed) = (ready, now);
+            node.taints.retain(|taint| taint.key != NOT_READY);
+            node.taints.extend((!ready).then(|| Taint::new(NOT_READY, "", Effect::NoSchedule)));
+        });
+        for pod in self.pods_on(id) {
+            if ready {
+                self.resume_pod(pod);
+            } else {
+                self.change_pod(pod, |pod| pod.ready = false);
+            }
+        }
+        if !ready {
+            self.after(TOLERATION, Event::Machine(id, Step::LosesItsPods));
+        }
+    }
+
+    pub(super) fn remove_machine(&mut self, id: MachineId) {
+        self.pods_on(id).into_iter().for_each(|pod| self.remove_pod(pod));
+        if let Some(machine) = self.machines.remove(&id) {
+            self.machine_ids.remove(&machine.name);
+            self.remove(ObjectKey::new(&Kind::NODE, "", &machine.name));
+            self.react_soon();
+        }
+    }
+
+    pub fn change_node(&mut self, id: MachineId, change: impl FnOnce(&mut Node)) {
+        if let Some(mut node) = self.node_of(id).map(|node| Node::clone(node)) {
+            change(&mut node);
+            self.put_node(id, node);
+        }
+    }
+
+    fn put_node(&mut self, id: MachineId, node: Node) {
+        let node = Arc::new(node);
+        self.machines.entry(id).and_modify(|machine| machine.node = Some(Arc::clone(&node)));
+        self.put(Object::Node(node));
+    }
+}

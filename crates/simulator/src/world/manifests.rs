@@ -1,0 +1,131 @@
+//! Turns a scenario's short descriptions into Kubernetes objects.
+
+use std::sync::Arc;
+
+use bellows_core::pod::Detail;
+use bellows_core::{Kind, Labels, Node, Object, Pod, keys};
+use serde_json::{Value, json};
+
+use crate::Scenario;
+use crate::scenario::{GroupSpec, WorkloadKind, WorkloadSpec};
+
+const PODS_PER_NODE: i64 = 110;
+
+/// The node that the provider promises.
+pub fn template(group: &GroupSpec) -> Node {
+    let mut labels: Labels = group.labels.iter().collect();
+    labels.insert(keys::HOSTNAME, "template");
+    if let Some(zone) = &group.zone {
+        labels.insert(keys::ZONE, &**zone);
+    }
+    let mut capacity = group.capacity.0.clone();
+    if capacity.pods == 0 {
+        capacity.pods = PODS_PER_NODE;
+    }
+    Node {
+        name: "template".into(),
+        labels,
+        taints: group.taints.iter().map(|taint| taint.0.clone()).collect(),
+        allocatable: capacity.clone(),
+        capacity,
+        ready: true,
+        ..Node::default()
+    }
+}
+
+/// Namespaces, and the priority expander's ConfigMap.
+pub fn fixtures(scenario: &Scenario, own_namespace: &str) -> Vec<Object> {
+    let namespace = |name: &str| {
+        let metadata = json!({"name": name, "labels": {"kubernetes.io/metadata.name": name}});
+        Object::from_json(&Kind::NAMESPACE, json!({"metadata": metadata}), Detail::Compact)
+    };
+    let mut objects: Vec<_> =
+        scenario.workloads.iter().map(|it| namespace(&it.namespace)).collect();
+    if !scenario.priorities.is_empty() {
+        let lines =
+            scenario.priorities.iter().map(|(rank, names)| format!("{rank}: {}\n", json!(names)));
+        let config = json!({
+            "metadata": {"name": "cluster-autoscaler-priority-expander", "namespace": own_namespace},
+            "data": {"priorities": lines.collect::<String>()},
+        });
+        objects.push(Object::from_json(&Kind::CONFIG_MAP, config, Detail::Compact));
+    }
+    objects
+}
+
+fn controller_kind(workload: &WorkloadSpec) -> Option<&'static Kind> {
+    match workload.kind {
+        WorkloadKind::ReplicaSet => Some(&Kind::REPLICA_SET),
+        WorkloadKind::StatefulSet => Some(&Kind::STATEFUL_SET),
+        WorkloadKind::DaemonSet => Some(&Kind::DAEMON_SET),
+        WorkloadKind::Pod => None,
+    }
+}
+
+pub fn controller(workload: &WorkloadSpec, replicas: u32) -> Option<Object> {
+    let object = json!({
+        "metadata": {"name": &*workload.name, "namespace": &*workload.namespace},
+        "spec": {
+            "replicas": (workload.kind != WorkloadKind::DaemonSet).then_some(replicas),
+            "selector": selector(workload),
+            "template": pod_json(workload),
+        },
+    });
+    Some(Object::from_json(controller_kind(workload)?, object, Detail::Compact))
+}
+
+pub fn pod(workload: &WorkloadSpec) -> Arc<Pod> {
+    Arc::new(Pod::from_json(&pod_json(workload), Detail::Compact))
+}
+
+fn selector(workload: &WorkloadSpec) -> Value {
+    json!({"matchLabels": {"app": &*workload.name}})
+}
+
+fn pod_json(workload: &WorkloadSpec) -> Value {
+    let name = &*workload.name;
+    let owner = controller_kind(workload).map(|kind| {
+        [json!({"apiVersion": kind.api_version(), "kind": kind.name, "name": name, "controller": true})]
+    });
+    let mut tolerations: Vec<_> =
+        workload.tolerations.iter().map(|key| json!({"key": key, "operator": "Exists"})).collect();
+    if workload.not_understood {
+        tolerations.push(json!({"key": "tier", "operator": "Resembles"}));
+    }
+    let spread = workload.spread.iter().map(|spread| {
+        json!({
+            "topologyKey": spread.topology_key,
+            "maxSkew": spread.max_skew,
+            "minDomains": spread.min_domains,
+            "whenUnsatisfiable": "DoNotSchedule",
+            "nodeTaintsPolicy": if spread.honor_taints { "Honor" } else { "Ignore" },
+            "labelSelector": selector(workload),
+        })
+    });
+    let apart = workload.one_per.as_ref().map(|key| {
+        let term = json!({"topologyKey": key, "labelSelector": selector(workload)});
+        json!({"requiredDuringSchedulingIgnoredDuringExecution": [term]})
+    });
+    let ports = workload.host_port.map(|port| [json!({"hostPort": port, "containerPort": port})]);
+    let requests = workload.requests.0.to_api();
+    json!({
+        "metadata": {
+            "name": name,
+            "namespace": &*workload.namespace,
+            "labels": {"app": name},
+            "annotations": workload.annotations,
+            "ownerReferences": owner,
+        },
+        "spec": {
+            "containers": [{"name": "main", "ports": ports, "resources": {"requests": requests}}],
+            "volumes": workload.local_storage.then(|| [json!({"name": "scratch", "emptyDir": {}})]),
+            "nodeSelector": workload.node_selector,
+            "tolerations": tolerations,
+            "topologySpreadConstraints": spread.collect::<Vec<_>>(),
+            "affinity": {"podAntiAffinity": apart},
+            "priority": workload.priority,
+            "schedulerName": workload.scheduler.name.as_deref(),
+            "terminationGracePeriodSeconds": workload.grace_period.as_secs(),
+        },
+    })
+}

@@ -1,0 +1,188 @@
+//! The true state of the cluster and the cloud, and what happens in them by itself.
+
+mod budgets;
+mod faults;
+mod machines;
+mod manifests;
+mod pods;
+mod scheduler;
+mod watches;
+mod workloads;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bellows_core::cluster::Status;
+use bellows_core::{Change, Kind, Object, ObjectKey, Pod, Sym, Time, Uid};
+use bellows_scheduling::Snapshot;
+use rand::SeedableRng;
+use rand::rngs::Xoshiro256PlusPlus;
+
+pub use faults::Process;
+pub use machines::{Group, Machine, MachineId};
+pub use pods::PodId;
+pub use workloads::Workload;
+
+use crate::checker::Checker;
+use crate::report::{EntryKind, Recorder};
+use crate::{Scenario, Simulation};
+
+/// When every simulation begins: a Monday at midnight, UTC.
+pub const START: Time = Time::from_seconds(1_767_571_200);
+/// How long Kubernetes' controllers and scheduler take to react.
+const REACTION: Duration = Duration::from_millis(100);
+
+#[derive(Debug, Clone, Copy)]
+enum Event {
+    React,
+    Resize(usize, u32),
+    PodStarts(PodId),
+    PodStops(PodId),
+    Machine(MachineId, machines::Step),
+    IncreaseFails(usize, u32),
+    FaultBegins(usize),
+    FaultEnds(usize),
+}
+
+pub struct World {
+    pub now: Time,
+    pub scenario: Arc<Scenario>,
+    /// Every object, as the scheduler sees it: with no delay.
+    pub truth: Snapshot,
+    pub groups: Vec<Group>,
+    pub machines: BTreeMap<MachineId, Machine>,
+    pub workloads: Vec<Workload>,
+    pub pods: BTreeMap<PodId, Arc<Pod>>,
+    /// The status ConfigMap.
+    pub status: Option<Status>,
+    pub process: Process,
+    pub recorder: Recorder,
+    pub checker: Checker,
+    objects: BTreeMap<ObjectKey, Object>,
+    machine_ids: BTreeMap<Sym, MachineId>,
+    pod_ids: BTreeMap<Uid, PodId>,
+    watchers: Vec<watches::Watcher>,
+    /// The faults in force, each with the nodes that it has struck.
+    faults: BTreeMap<usize, Vec<MachineId>>,
+    agenda: BTreeMap<(Time, u64), Event>,
+    events_planned: u64,
+    reaction_due: bool,
+    /// Separate, so that one more call to the cloud does not change where pods land.
+    placement_dice: Xoshiro256PlusPlus,
+    fault_dice: Xoshiro256PlusPlus,
+}
+
+impl World {
+    pub fn new(simulation: &Simulation) -> Self {
+        let scenario = Arc::new(simulation.scenario.clone());
+        let mut world = Self {
+            now: START,
+            truth: Snapshot::new(simulation.profiles.clone(), Vec::new()),
+            groups: scenario.node_groups.iter().map(Group::new).collect(),
+            machines: BTreeMap::new(),
+            workloads: scenario.workloads.iter().map(Workload::new).collect(),
+            pods: BTreeMap::new(),
+            status: None,
+            process: Process::default(),
+            recorder: Recorder::default(),
+            checker: Checker::new(&simulation.settings),
+            objects: BTreeMap::new(),
+            machine_ids: BTreeMap::new(),
+            pod_ids: BTreeMap::new(),
+            watchers: Vec::new(),
+            faults: BTreeMap::new(),
+            agenda: BTreeMap::new(),
+            events_planned: 0,
+            reaction_due: false,
+            placement_dice: SeedableRng::seed_from_u64(scenario.seed),
+            fault_dice: SeedableRng::seed_from_u64(!scenario.seed),
+            scenario: Arc::clone(&scenario),
+        };
+        for object in manifests::fixtures(&scenario, &simulation.settings.namespace) {
+            world.put(object);
+        }
+        world.create_initial_machines();
+        world.create_workloads();
+        for (index, fault) in scenario.faults.iter().enumerate() {
+            world.after(fault.at, Event::FaultBegins(index));
+        }
+        world.react();
+        world
+    }
+
+    /// Plays all that is due, and says when more will be.
+    pub fn catch_up(&mut self) -> Option<Time> {
+        while let Some(due) = self.agenda.first_entry().filter(|due| due.key().0 <= self.now) {
+            match due.remove() {
+                Event::React => self.react(),
+                Event::Resize(workload, replicas) => self.resize(workload, replicas),
+                Event::PodStarts(pod) => self.start_pod(pod),
+                Event::PodStops(pod) => self.stop_pod(pod),
+                Event::Machine(machine, step) => self.advance_machine(machine, step),
+                Event::IncreaseFails(group, count) => self.fail_increase(group, count),
+                Event::FaultBegins(fault) => self.begin_fault(fault),
+                Event::FaultEnds(fault) => self.end_fault(fault),
+            }
+        }
+        self.deliver();
+        self.next_event()
+    }
+
+    pub fn next_event(&self) -> Option<Time> {
+        self.agenda.first_key_value().map(|((time, _), _)| *time)
+    }
+
+    pub fn note(&mut self, kind: EntryKind, subject: &str, count: u32, text: String) {
+        self.recorder.note(self.now.since(START), kind, subject, count, text);
+    }
+
+    fn after(&mut self, delay: Duration, event: Event) {
+        self.events_planned += 1;
+        self.agenda.insert((self.now + delay, self.events_planned), event);
+    }
+
+    fn react_soon(&mut self) {
+        if !std::mem::replace(&mut self.reaction_due, true) {
+            self.after(REACTION, Event::React);
+        }
+    }
+
+    /// What Kubernetes' controllers and scheduler do about a change.
+    fn react(&mut self) {
+        self.reaction_due = false;
+        self.reconcile_workloads();
+        self.observe_demand();
+        self.schedule();
+        self.publish_budgets();
+        self.observe_demand();
+        let sample = self.sample();
+        self.recorder.sample(sample);
+    }
+
+    fn put(&mut self, object: Object) {
+        let key = object.key();
+        if self.objects.get(&key) != Some(&object) {
+            let kind = key.kind;
+            self.objects.insert(key, object.clone());
+            self.publish(kind, Change::Upsert(object));
+        }
+    }
+
+    fn remove(&mut self, key: ObjectKey) {
+        if self.objects.remove(&key).is_some() {
+            self.publish(key.kind, Change::Remove(key));
+        }
+    }
+
+    fn publish(&mut self, kind: &Kind, change: Change) {
+        self.watchers.iter_mut().for_each(|watcher| watcher.tell(kind, &change));
+        self.truth.apply(change);
+        self.react_soon();
+    }
+
+    /// The time as Kubernetes writes it on objects: in whole seconds.
+    fn stamp(&self) -> Time {
+        Time::from_seconds(self.now.seconds())
+    }
+}

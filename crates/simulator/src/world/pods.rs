@@ -1,0 +1,117 @@
+//! The life of a pod, as the API server and the kubelet run it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bellows_core::pod::Phase;
+use bellows_core::{Kind, Object, ObjectKey, Pod, Sym, Uid};
+
+use super::{Event, MachineId, World};
+
+/// A workload's index, and a serial number within it.
+pub type PodId = (usize, u32);
+
+impl World {
+    pub fn pod_id(&self, uid: Uid) -> Option<PodId> {
+        self.pod_ids.get(&uid).copied()
+    }
+
+    pub fn pods_of(&self, workload: usize) -> impl Iterator<Item = (PodId, &Arc<Pod>)> {
+        self.pods.range((workload, 0)..=(workload, u32::MAX)).map(|(id, pod)| (*id, pod))
+    }
+
+    pub fn pods_on(&self, machine: MachineId) -> Vec<PodId> {
+        let node = self.node_of(machine).and_then(|node| self.truth.node_id(&node.name));
+        let pods = node.map_or(&[][..], |node| self.truth.pods_on(node));
+        pods.iter().filter_map(|pod| self.pod_id(pod.uid)).collect()
+    }
+
+    /// Creates a pod that is named after `ordinal`, or else after its serial number.
+    pub(super) fn create_pod(&mut self, index: usize, ordinal: Option<u32>) -> PodId {
+        let created = self.stamp();
+        let workload = &mut self.workloads[index];
+        workload.pods_made += 1;
+        let id = (index, workload.pods_made);
+        let pod = Pod {
+            name: format!("{}-{}", &*workload.spec.name, ordinal.unwrap_or(id.1)).into(),
+            uid: Uid::new(&format!("pod {index} {}", id.1)),
+            created,
+            ..Pod::clone(&workload.pod)
+        };
+        self.pod_ids.insert(pod.uid, id);
+        self.put_pod(id, pod);
+        id
+    }
+
+    pub(super) fn bind(&mut self, id: PodId, node: Sym) {
+        self.change_pod(id, |pod| {
+            (pod.node, pod.unschedulable, pod.remainder) = (Some(node), false, None);
+        });
+        self.resume_pod(id);
+    }
+
+    /// Has the kubelet go on with a pod: it starts it, or stops it.
+    pub(super) fn resume_pod(&mut self, id: PodId) {
+        let spec = &self.workloads[id.0].spec;
+        match self.pods[&id].deletion_deadline() {
+            Some(deadline) => {
+                self.after(spec.stop_time.min(deadline.since(self.now)), Event::PodStops(id));
+            }
+            None => self.after(spec.start_time, Event::PodStarts(id)),
+        }
+    }
+
+    pub(super) fn start_pod(&mut self, id: PodId) {
+        if self.has_kubelet(id) {
+            self.change_pod(id, |pod| (pod.phase, pod.ready) = (Phase::Running, true));
+        }
+    }
+
+    /// Deletes a pod, with its own grace period unless another is given.
+    pub fn terminate(&mut self, id: PodId, grace: Option<Duration>) {
+        let pod = &self.pods[&id];
+        if pod.node.is_none() {
+            return self.remove_pod(id);
+        }
+        let deadline = self.stamp() + grace.unwrap_or(self.workloads[id.0].spec.grace_period);
+        if pod.deletion_deadline().is_none_or(|earlier| deadline < earlier) {
+            self.change_pod(id, |pod| {
+                pod.remainder.get_or_insert_default().deletion_deadline = Some(deadline);
+            });
+            self.resume_pod(id);
+        }
+    }
+
+    pub(super) fn stop_pod(&mut self, id: PodId) {
+        if self.has_kubelet(id) {
+            self.remove_pod(id);
+        }
+    }
+
+    pub fn has_kubelet(&self, id: PodId) -> bool {
+        let node = self.pods.get(&id).and_then(|pod| self.truth.node_id(pod.node.as_ref()?));
+        node.is_some_and(|node| self.truth.node(node).ready)
+    }
+
+    pub(super) fn remove_pod(&mut self, id: PodId) {
+        if let Some(pod) = self.pods.remove(&id) {
+            if pod.node.is_none() {
+                self.recorder.waited(self.now.since(pod.created));
+            }
+            self.pod_ids.remove(&pod.uid);
+            self.remove(ObjectKey::new(&Kind::POD, pod.namespace(), &pod.name));
+        }
+    }
+
+    pub(super) fn change_pod(&mut self, id: PodId, change: impl FnOnce(&mut Pod)) {
+        let mut pod = Pod::clone(&self.pods[&id]);
+        change(&mut pod);
+        self.put_pod(id, pod);
+    }
+
+    fn put_pod(&mut self, id: PodId, pod: Pod) {
+        let pod = Arc::new(pod);
+        self.pods.insert(id, Arc::clone(&pod));
+        self.put(Object::Pod(pod));
+    }
+}

@@ -1,0 +1,98 @@
+//! The scheduler: it filters, scores, preempts, and marks what it cannot place.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use bellows_core::{Pod, Sym};
+use bellows_scheduling::NodeId;
+use rand::seq::IndexedRandom;
+
+use super::{PodId, World};
+
+impl World {
+    /// One pass over the queue. A pod that binds causes another, for those that it may have helped.
+    pub(super) fn schedule(&mut self) {
+        let unbound = self.pods.iter().filter(|(_, pod)| pod.node.is_none());
+        let mut queue: Vec<_> =
+            unbound.map(|(id, pod)| (Reverse(pod.class.priority), pod.created, *id)).collect();
+        queue.sort();
+        // Replicas are alike, so one refusal stands for those that follow it.
+        let mut refused = None;
+        for (.., id) in queue {
+            let pod = Arc::clone(&self.pods[&id]);
+            let scheduler = &self.workloads[id.0].spec.scheduler;
+            let silent = scheduler.silent;
+            if !scheduler.refuses && (refused != Some(id.0) || pod.nominated_node().is_some()) {
+                if let Some(node) = self.best_node(&pod) {
+                    self.recorder.waited(self.now.since(pod.created));
+                    self.bind(id, node);
+                    continue;
+                }
+                if !self.preempt(id, &pod) {
+                    refused = Some(id.0);
+                }
+            }
+            if !silent && !pod.unschedulable {
+                self.change_pod(id, |pod| pod.unschedulable = true);
+            }
+        }
+    }
+
+    fn best_node(&mut self, pod: &Arc<Pod>) -> Option<Sym> {
+        let query = self.truth.prepare(pod);
+        let truth = &self.truth;
+        let feasible: Vec<NodeId> =
+            truth.nodes().filter(|it| truth.check(&query, *it).is_ok()).collect();
+        let mut names = feasible.iter().map(|node| &truth.node(*node).name);
+        if feasible.is_empty() || names.clone().any(|name| Some(name) == pod.nominated_node()) {
+            return names.find(|name| Some(*name) == pod.nominated_node()).cloned();
+        }
+        let scores = truth.scores(&query, &feasible);
+        let top = scores.iter().max()?;
+        let best: Vec<&Sym> =
+            names.zip(&scores).filter(|(_, it)| *it == top).map(|it| it.0).collect();
+        best.choose(&mut self.placement_dice).map(|name| Sym::clone(name))
+    }
+
+    /// Makes room by deleting pods of lower priority. True if room is on its way.
+    fn preempt(&mut self, id: PodId, pod: &Arc<Pod>) -> bool {
+        let priority = pod.class.priority;
+        if self.workloads.iter().all(|workload| workload.spec.priority >= priority) {
+            return false;
+        }
+        let nominated = pod.nominated_node().and_then(|name| self.truth.node_id(name));
+        let yields = |other: &Arc<Pod>| other.class.priority < priority && other.is_terminating();
+        if nominated.is_some_and(|node| self.truth.pods_on(node).iter().any(yields)) {
+            return true;
+        }
+        let nodes: Vec<NodeId> = self.truth.nodes().collect();
+        let options = nodes.into_iter().filter_map(|node| Some((node, self.victims(pod, node)?)));
+        let choice = options.min_by_key(|(_, victims)| victims.len());
+        let name = choice.as_ref().map(|(node, _)| self.truth.node(*node).name.clone());
+        if name.as_ref() != pod.nominated_node() {
+            self.change_pod(id, |pod| pod.remainder.get_or_insert_default().nominated_node = name);
+        }
+        let Some((_, victims)) = choice else { return false };
+        self.disturb();
+        victims.into_iter().for_each(|victim| self.terminate(victim, None));
+        true
+    }
+
+    /// The pods that would have to leave the node, if that would be enough.
+    fn victims(&mut self, pod: &Arc<Pod>, node: NodeId) -> Option<Vec<PodId>> {
+        let lower = |other: &&Arc<Pod>| {
+            other.class.priority < pod.class.priority && !other.class.is_daemon()
+        };
+        let mut lower: Vec<Arc<Pod>> =
+            self.truth.pods_on(node).iter().filter(lower).cloned().collect();
+        lower.sort_by_key(|other| (!other.is_terminating(), other.class.priority));
+        let query = self.truth.prepare(pod);
+        let mark = self.truth.mark();
+        let enough = lower.iter().position(|victim| {
+            self.truth.unplace(victim, node);
+            self.truth.check(&query, node).is_ok()
+        });
+        self.truth.rollback(mark);
+        lower[..=enough?].iter().map(|victim| self.pod_id(victim.uid)).collect()
+    }
+}

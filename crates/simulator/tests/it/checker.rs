@@ -1,0 +1,250 @@
+//! The checker can fail: each test breaks a rule on purpose, in a run that is otherwise safe.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bellows_controller::Controller;
+use bellows_core::cluster::{
+    Cluster, ClusterError, Event, Evicted, EvictionOptions, NodeEdit, Status, Watch,
+};
+use bellows_core::pod::Detail;
+use bellows_core::provider::{
+    CloudProvider, GroupId, GroupListing, InstanceRef, ProviderError, Template,
+};
+use bellows_core::{Change, Node, Object, Pod, PodClass, Uid};
+use bellows_simulator::{Rule, Simulation};
+use futures::StreamExt;
+use futures::stream::BoxStream;
+
+use crate::support::{Run, minutes, simulation};
+
+/// A cluster that shows the controller other pods than it has, or ignores some edits.
+struct Lying {
+    cluster: Arc<dyn Cluster>,
+    disguise: fn(&mut PodClass) -> bool,
+    keeps_taints: bool,
+}
+
+fn shown(pod: &Pod, disguise: fn(&mut PodClass) -> bool) -> Option<Arc<Pod>> {
+    let mut class = PodClass::clone(&pod.class);
+    disguise(&mut class).then(|| Arc::new(Pod { class: class.intern(), ..pod.clone() }))
+}
+
+#[async_trait]
+impl Cluster for Lying {
+    fn watch(&self, watches: Vec<Watch>, detail: Detail) -> BoxStream<'static, Vec<Change>> {
+        let disguise = self.disguise;
+        let alter = move |change| match change {
+            Change::Upsert(Object::Pod(pod)) => {
+                shown(&pod, disguise).map(Object::Pod).map(Change::Upsert)
+            }
+            other => Some(other),
+        };
+        let changes = self.cluster.watch(watches, detail);
+        changes.map(move |batch| batch.into_iter().filter_map(alter).collect()).boxed()
+    }
+
+    async fn edit_node(
+        &self,
+        name: &str,
+        uid: Uid,
+        edit: NodeEdit,
+    ) -> Result<Arc<Node>, ClusterError> {
+        if self.keeps_taints && matches!(edit, NodeEdit::StopDrain { .. }) {
+            return self.cluster.node(name).await;
+        }
+        self.cluster.edit_node(name, uid, edit).await
+    }
+
+    async fn node(&self, name: &str) -> Result<Arc<Node>, ClusterError> {
+        self.cluster.node(name).await
+    }
+
+    async fn pods_on(&self, node: &str) -> Result<Vec<Arc<Pod>>, ClusterError> {
+        let pods = self.cluster.pods_on(node).await?;
+        Ok(pods.iter().filter_map(|pod| shown(pod, self.disguise)).collect())
+    }
+
+    async fn evict(&self, pod: &Pod, options: &EvictionOptions) -> Result<Evicted, ClusterError> {
+        self.cluster.evict(pod, options).await
+    }
+
+    fn record(&self, _: Event) {}
+
+    async fn load_state(&self) -> Result<Option<String>, ClusterError> {
+        self.cluster.load_state().await
+    }
+
+    async fn save_status(&self, status: &Status) -> Result<(), ClusterError> {
+        self.cluster.save_status(status).await
+    }
+}
+
+fn disguise_pods(disguise: fn(&mut PodClass) -> bool) -> impl Fn(&mut Controller) {
+    move |it| {
+        it.cluster = Arc::new(Lying { cluster: it.cluster.clone(), disguise, keeps_taints: false })
+    }
+}
+
+/// A provider that sends each increase twice.
+struct Stuttering(Arc<dyn CloudProvider>);
+
+#[async_trait]
+impl CloudProvider for Stuttering {
+    async fn groups(&self) -> Result<GroupListing, ProviderError> {
+        self.0.groups().await
+    }
+
+    async fn template(&self, group: &GroupId) -> Result<Option<Template>, ProviderError> {
+        self.0.template(group).await
+    }
+
+    async fn increase_size(&self, group: &GroupId, delta: u32) -> Result<(), ProviderError> {
+        self.0.increase_size(group, delta).await?;
+        self.0.increase_size(group, delta).await
+    }
+
+    async fn decrease_target_size(&self, group: &GroupId, delta: u32) -> Result<(), ProviderError> {
+        self.0.decrease_target_size(group, delta).await
+    }
+
+    async fn delete_instances(
+        &self,
+        group: &GroupId,
+        all: &[InstanceRef],
+    ) -> Result<(), ProviderError> {
+        self.0.delete_instances(group, all).await
+    }
+}
+
+#[track_caller]
+fn assert_caught(
+    simulation: &Simulation,
+    rule: Rule,
+    words: &str,
+    sabotage: impl Fn(&mut Controller),
+) {
+    Run::of(simulation);
+    let report = simulation.run_with(sabotage).expect("a simulation within limits");
+    let caught = report.violations.iter().any(|it| it.rule == rule && it.text.contains(words));
+    assert!(caught, "{report:#}");
+}
+
+fn growing() -> Simulation {
+    simulation(
+        "
+        duration: 3m
+        nodeGroups: [{name: std, SMALL}]
+        workloads: [{name: web, replicas: 7, requests: {cpu: 1}}]",
+    )
+}
+
+fn shrinking(fields: &str, faults: &str) -> Simulation {
+    simulation(&format!(
+        "
+        duration: 12m
+        nodeGroups: [{{name: old, SMALL, size: 1, labels: {{pool: old}}}}, {{name: new, SMALL, min: 1}}]
+        workloads: [{{name: web, replicas: 1, requests: {{cpu: 1}}, startOn: [old], {fields}}}]
+        faults: [{faults}]"
+    ))
+}
+
+#[test]
+fn a_deletion_under_a_hidden_pod() {
+    assert_caught(&shrinking("", ""), Rule::Deletion, "under pod", disguise_pods(|_| false));
+}
+
+#[test]
+fn an_eviction_with_no_place_to_go() {
+    let forget_selector = disguise_pods(|class| {
+        class.placement = Default::default();
+        true
+    });
+    let simulation = shrinking("nodeSelector: {pool: old}", "");
+    assert_caught(&simulation, Rule::Eviction, "fits on no other node", forget_selector);
+}
+
+#[test]
+fn an_eviction_of_a_protected_pod() {
+    assert_caught(&shrinking("localStorage: true", ""), Rule::Eviction, "keeps data", |it| {
+        it.settings.planner.scale_down.skip_local_storage = false;
+    });
+}
+
+#[test]
+fn an_eviction_of_what_is_not_understood() {
+    let pretend = disguise_pods(|class| {
+        class.not_understood = None;
+        true
+    });
+    assert_caught(&shrinking("notUnderstood: true", ""), Rule::NotUnderstood, "evicted", pretend);
+}
+
+#[test]
+fn a_crossed_limit() {
+    let forget_limits = |it: &mut Controller| it.settings.planner.limits = Default::default();
+    let mut simulation = growing();
+    simulation.settings.planner.limits.max_nodes = 1;
+    assert_caught(&simulation, Rule::Limits, "maximum of --max-nodes-total", forget_limits);
+    let mut simulation = shrinking("", "");
+    simulation.settings.planner.limits.cores = 8..=100;
+    assert_caught(&simulation, Rule::Limits, "minimum of --cores-total", forget_limits);
+}
+
+#[test]
+fn a_repeated_increase() {
+    assert_caught(&growing(), Rule::Purchase, "2 on their way", |it| {
+        it.provider.cloud = Arc::new(Stuttering(it.provider.cloud.clone()));
+    });
+}
+
+#[test]
+fn a_pod_left_pending() {
+    let simulation = Simulation { rest: Some(minutes(2)), ..growing() };
+    assert_caught(&simulation, Rule::Rest, "stays pending", disguise_pods(|_| false));
+}
+
+#[test]
+fn a_node_left_idle() {
+    let simulation =
+        Simulation { rest: Some(minutes(11)), ..shrinking("changes: [{at: 1m, replicas: 0}]", "") };
+    assert_caught(&simulation, Rule::Rest, "runs nothing", |it| {
+        it.settings.planner.scale_down.enabled = false
+    });
+}
+
+#[test]
+fn a_cluster_that_never_rests() {
+    let mut simulation = simulation(
+        "
+        duration: 1m
+        nodeGroups: [{name: std, SMALL}]
+        workloads: [{name: web, replicas: 1, requests: {cpu: 1}}]
+        faults: [{kind: Stockout}]",
+    );
+    simulation.rest = Some(minutes(4));
+    assert_caught(&simulation, Rule::Rest, "never came to rest", |it| {
+        let health = &mut it.settings.planner.health;
+        (health.initial_backoff, health.max_backoff) = (minutes(1), minutes(1));
+    });
+}
+
+#[test]
+fn a_taint_left_behind() {
+    let simulation = shrinking("stopTime: 5m, gracePeriod: 5m", "{kind: Restart, at: 11m}");
+    assert_caught(&simulation, Rule::Leader, "left its taint", |it| {
+        it.cluster =
+            Arc::new(Lying { cluster: it.cluster.clone(), disguise: |_| true, keeps_taints: true });
+    });
+}
+
+#[test]
+fn a_write_that_outlives_its_process() {
+    assert_caught(&shrinking("", "{kind: Kill, at: 1m}"), Rule::Leader, "lost the lead", |it| {
+        let cloud = it.provider.cloud.clone();
+        tokio::spawn(async move {
+            tokio::time::sleep(minutes(2)).await;
+            cloud.decrease_target_size(&"old".into(), 0).await
+        });
+    });
+}

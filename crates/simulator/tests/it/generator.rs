@@ -1,0 +1,276 @@
+//! Makes a random scenario and settings from a seed.
+
+use std::time::Duration;
+
+use bellows_controller::Settings;
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+use serde_json::{Value, json};
+
+use crate::support::minutes;
+
+const ZONE: &str = "topology.kubernetes.io/zone";
+const HOST: &str = "kubernetes.io/hostname";
+/// Workloads change and faults begin for this many seconds. Then the calm sets in.
+const STORM: u32 = 1200;
+const LONGEST_FAULT: u32 = 400;
+/// Longer than any timer in the settings.
+pub const QUIET: Duration = minutes(12);
+
+pub struct Generator {
+    dice: Xoshiro256PlusPlus,
+    seed: u64,
+    /// Each group's name and first size.
+    groups: Vec<(String, u32)>,
+}
+
+impl Generator {
+    pub fn new(seed: u64) -> Self {
+        Self { dice: SeedableRng::seed_from_u64(seed), seed, groups: Vec::new() }
+    }
+
+    fn chance(&mut self, percent: u32) -> bool {
+        self.dice.random_ratio(percent, 100)
+    }
+
+    fn between(&mut self, least: u32, most: u32) -> u32 {
+        self.dice.random_range(least..=most)
+    }
+
+    fn one_of<T: Copy>(&mut self, choices: &[T]) -> T {
+        *choices.choose(&mut self.dice).expect("something to choose")
+    }
+
+    fn time(&mut self, least: u32, most: u32) -> Value {
+        format!("{}s", self.between(least, most)).into()
+    }
+
+    fn duration(&mut self, least: u32, most: u32) -> Duration {
+        Duration::from_secs(self.between(least, most).into())
+    }
+
+    /// Sets a field, some of the time.
+    fn maybe(
+        &mut self,
+        percent: u32,
+        field: &mut Value,
+        key: &str,
+        make: impl FnOnce(&mut Self) -> Value,
+    ) {
+        if self.chance(percent) {
+            field[key] = make(self);
+        }
+    }
+
+    /// The scenario's text, with a line for each group, workload and fault.
+    pub fn scenario(&mut self) -> String {
+        let groups: Vec<Value> = (0..self.between(1, 4)).map(|index| self.group(index)).collect();
+        let mut workloads: Vec<Value> =
+            (0..self.between(1, 5)).map(|index| self.workload(index)).collect();
+        let mut budgets = Vec::new();
+        for workload in &workloads {
+            let (key, most) = self.one_of(&[("maxUnavailable", 2), ("minAvailable", 3)]);
+            let budget = json!({"workload": workload["name"], key: self.between(0, most)});
+            budgets.extend(self.chance(35).then_some(budget));
+        }
+        let agent = json!({"name": "agent", "kind": "DaemonSet", "requests": {"cpu": "200m"}, "priority": 1000});
+        workloads.splice(..0, self.chance(50).then_some(agent));
+        let faults: Vec<Value> = (0..self.between(0, 7)).map(|_| self.fault()).collect();
+        let mut text = format!(
+            "apiVersion: bellows/v1\nkind: Scenario\nseed: {}\nduration: {}s\npriorities: {{2: [g0, g3], 1: [g]}}\n",
+            self.seed,
+            STORM + LONGEST_FAULT,
+        );
+        for (key, items) in [
+            ("nodeGroups", groups),
+            ("workloads", workloads),
+            ("budgets", budgets),
+            ("faults", faults),
+        ] {
+            let lines: String = items.iter().map(|item| format!("  {item},\n")).collect();
+            text += &format!("{key}: [\n{lines}  ]\n");
+        }
+        text
+    }
+
+    fn group(&mut self, index: u32) -> Value {
+        let name = format!("g{index}");
+        let cores = self.one_of(&[2, 4, 4, 4, 8]);
+        let zero_or_max = self.chance(7);
+        let min = if zero_or_max { 0 } else { self.one_of(&[0, 0, 0, 1, 2]) };
+        let max = min + self.between(1, 7);
+        let size = if zero_or_max { self.one_of(&[0, max]) } else { self.between(0, max.min(4)) };
+        let mut group = json!({
+            "name": name,
+            "capacity": {"cpu": cores, "memory": format!("{}Gi", cores * 4)},
+            "price": f64::from(cores * self.between(1, 5)) / 100.0,
+            "min": min,
+            "max": max,
+            "size": size,
+            "zeroOrMax": zero_or_max,
+            "zone": self.one_of(&["a", "b", "c"]),
+            "labels": {"pool": self.one_of(&["red", "blue"])},
+            "bootTime": self.time(10, 90),
+            "bootJitter": self.time(0, 30),
+            "shutdownTime": self.time(1, 90),
+        });
+        self.maybe(15, &mut group, "taints", |_| json!(["dedicated:NoSchedule"]));
+        self.maybe(30, &mut group, "reserved", |_| json!({"memory": "100Mi"}));
+        self.maybe(8, &mut group, "autoscaled", |_| false.into());
+        self.maybe(if size > 0 { 10 } else { 0 }, &mut group, "template", |_| false.into());
+        if self.chance(15) {
+            group["capacity"]["nvidia.com/gpu"] = self.between(1, 2).into();
+            group["labels"]["accelerator"] = "t4".into();
+        }
+        self.maybe(20, &mut group, "startup", |it| {
+            let lacks = [
+                ("missingResources", "nvidia.com/gpu"),
+                ("missingLabels", "pool"),
+                ("taints", "agent-not-ready:NoSchedule"),
+            ];
+            let (key, lack) = it.one_of(&lacks);
+            json!({"for": it.time(5, 60), key: [lack]})
+        });
+        self.groups.push((name, size));
+        group
+    }
+
+    fn workload(&mut self, index: u32) -> Value {
+        let mut at = 0;
+        let mut changes = Vec::new();
+        for _ in 0..self.between(0, 4) {
+            at += self.between(1, STORM / 4);
+            changes.push(
+                json!({"at": format!("{at}s"), "replicas": self.one_of(&[0, 1, 2, 3, 5, 8, 12])}),
+            );
+        }
+        let mut workload = json!({
+            "name": format!("w{index}"),
+            "kind": self.one_of(&["ReplicaSet", "ReplicaSet", "ReplicaSet", "ReplicaSet", "StatefulSet", "StatefulSet", "Pod"]),
+            "replicas": self.between(0, 6),
+            "changes": changes,
+            "requests": {
+                "cpu": self.one_of(&["100m", "250m", "500m", "500m", "900m", "1500m", "3"]),
+                "memory": self.one_of(&["256Mi", "1Gi", "1Gi", "3Gi", "7Gi"]),
+            },
+        });
+        let it = &mut workload;
+        self.maybe(8, &mut it["requests"], "nvidia.com/gpu", |_| 1.into());
+        self.maybe(20, it, "nodeSelector", |it| json!({"pool": it.one_of(&["red", "blue"])}));
+        self.maybe(30, it, "tolerations", |_| json!(["dedicated"]));
+        self.maybe(25, it, "spread", |it| {
+            let key = it.one_of(&[ZONE, ZONE, HOST]);
+            json!([{"topologyKey": key, "maxSkew": it.between(1, 2), "honorTaints": it.chance(50)}])
+        });
+        self.maybe(12, it, "onePer", |it| it.one_of(&[HOST, HOST, ZONE]).into());
+        self.maybe(10, it, "hostPort", |it| it.between(80, 81).into());
+        self.maybe(15, it, "priority", |it| it.one_of(&[-100, 100]).into());
+        self.maybe(12, it, "annotations", |it| {
+            json!({"cluster-autoscaler.kubernetes.io/safe-to-evict": it.one_of(&["true", "false"])})
+        });
+        self.maybe(6, it, "localStorage", |_| true.into());
+        self.maybe(6, it, "namespace", |_| "kube-system".into());
+        self.maybe(25, it, "startTime", |it| it.time(20, 150));
+        self.maybe(30, it, "stopTime", |it| it.time(10, 200));
+        self.maybe(30, it, "gracePeriod", |it| it.time(0, 150));
+        if let Some((group, _)) = self.groups.iter().find(|(_, size)| *size > 0).cloned()
+            && self.chance(4)
+        {
+            return json!({"name": it["name"], "replicas": 1, "startOn": [group], "notUnderstood": true});
+        }
+        workload
+    }
+
+    fn fault(&mut self) -> Value {
+        let of_a_group = [
+            "Stockout",
+            "Stockout",
+            "QuotaExceeded",
+            "IncreaseFails",
+            "IncreaseStalls",
+            "NeverRegisters",
+            "NeverReady",
+            "CloudOutage",
+            "NodeFailure",
+            "Cordon",
+        ];
+        let mut fault = json!({"at": self.time(0, STORM), "for": self.time(5, LONGEST_FAULT)});
+        let it = &mut fault;
+        let (group, _) = self.groups.choose(&mut self.dice).expect("a group").clone();
+        let watch = |it: &mut Self| it.one_of(&["pods", "nodes", "budgets"]).into();
+        it["kind"] = match self.between(0, 19) {
+            0..=5 => {
+                self.maybe(70, it, "group", |_| group.into());
+                self.one_of(&of_a_group)
+            }
+            6..=8 => {
+                it["chance"] = self.one_of(&[0.3, 1.0]).into();
+                self.one_of(&["LostCloudReplies", "LostApiReplies", "Throttling"])
+            }
+            9 => {
+                it["delay"] = self.time(1, 20);
+                self.one_of(&["SlowCloud", "SlowApi"])
+            }
+            10..=11 => {
+                it["delay"] = self.time(1, 60);
+                self.maybe(70, it, "watch", watch);
+                "LateWatch"
+            }
+            12 => {
+                self.maybe(70, it, "watch", watch);
+                self.one_of(&["BrokenWatch", "ExpiredWatch"])
+            }
+            13..=14 => self.one_of(&["ApiOutage", "CorruptState", "LostState"]),
+            15 => return json!({"kind": "NodeLoss", "at": it["at"], "nodes": self.between(1, 2)}),
+            16 => "Restart",
+            _ => {
+                it["for"] = self.time(1, 60);
+                self.maybe(75, it, "afterWrites", |it| it.between(1, 8).into());
+                "Kill"
+            }
+        }
+        .into();
+        fault
+    }
+
+    pub fn settings(&mut self) -> Settings {
+        let mut settings = Settings { scan_interval: self.duration(10, 40), ..Settings::default() };
+        settings.write_status = self.chance(90);
+        settings.drain.deletion_batch_interval = Duration::from_secs(self.one_of(&[0, 0, 10]));
+        settings.drain.evict_daemons_on_empty = self.chance(30);
+        settings.drain.max_grace_seconds = self.one_of(&[600, 600, 60]);
+        let planner = &mut settings.planner;
+        let chains =
+            ["least-waste", "price", "random", "most-pods", "least-nodes", "priority,least-waste"];
+        planner.scale_up.expanders = self.one_of(&chains).parse().expect("a chain of expanders");
+        planner.scale_up.balance_similar_groups = self.chance(40);
+        planner.scale_up.enforce_min_size = self.chance(40);
+        planner.scale_up.new_pod_delay = Duration::from_secs(self.one_of(&[0, 0, 0, 30]));
+        planner.scale_down.delay_after_add = self.duration(0, 180);
+        planner.scale_down.delay_after_failure = self.duration(30, 180);
+        planner.scale_down.unremovable_recheck = self.duration(30, 180);
+        planner.scale_down.delays_per_group = self.chance(30);
+        planner.scale_down.max_parallel_drains = self.one_of(&[1, 1, 3]);
+        planner.scale_down.cordon = self.chance(70);
+        planner.group_defaults.utilization_threshold = self.one_of(&[0.5, 0.5, 0.8]);
+        planner.group_defaults.unneeded_time = self.duration(10, 180);
+        planner.group_defaults.unready_time = self.duration(60, 240);
+        planner.group_defaults.max_provision_time = minutes(6);
+        planner.group_defaults.max_startup_time = minutes(5);
+        (planner.health.initial_backoff, planner.health.max_backoff) = (minutes(1), minutes(4));
+        planner.health.force_delete_unregistered = self.chance(20);
+        planner.health.force_delete_failed = self.chance(20);
+        match self.between(0, 9) {
+            0 => planner.limits.max_nodes = self.between(2, 10),
+            1 => planner.limits.cores = self.between(0, 12).into()..=self.between(12, 40).into(),
+            2 => {
+                planner.limits.memory_gib =
+                    self.between(0, 48).into()..=self.between(48, 160).into()
+            }
+            3 => planner.limits.gpus = vec![("t4".to_owned(), 0..=self.between(1, 4).into())],
+            _ => {}
+        }
+        settings
+    }
+}

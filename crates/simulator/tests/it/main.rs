@@ -1,0 +1,13 @@
+//! The real controller, in simulated clusters.
+
+mod better;
+mod checker;
+mod faults;
+mod format;
+mod generator;
+mod random;
+mod restarts;
+mod scale_down;
+mod scale_up;
+mod schedulers;
+mod support;

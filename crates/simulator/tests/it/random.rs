@@ -1,0 +1,67 @@
+//! Random workloads and faults, then a calm, under the checker.
+//!
+//! `BELLOWS_SEEDS=100..200` picks other seeds, and `BELLOWS_SEEDS=117` picks one.
+
+use std::ops::Range;
+use std::panic::catch_unwind;
+
+use bellows_simulator::{Report, Scenario, Simulation};
+
+use crate::generator::{Generator, QUIET};
+
+const QUICK_SLICE: Range<u64> = 0..60;
+
+fn seeds() -> Range<u64> {
+    let Ok(text) = std::env::var("BELLOWS_SEEDS") else { return QUICK_SLICE };
+    let number = |text: &str| text.parse().expect("BELLOWS_SEEDS should be like 7 or 0..10000");
+    match text.split_once("..") {
+        Some((first, end)) => number(first)..number(end),
+        None => number(&text)..number(&text) + 1,
+    }
+}
+
+/// The report of a seed, and what it was made from.
+fn play(seed: u64) -> (Report, String) {
+    let mut generator = Generator::new(seed);
+    let text = generator.scenario();
+    let scenario =
+        Scenario::parse("random.yaml", text.as_bytes()).unwrap_or_else(|it| panic!("{it}\n{text}"));
+    let settings = generator.settings();
+    let input = format!("{text}\n{settings:?}");
+    let simulation = Simulation { settings, rest: Some(QUIET), ..Simulation::new(scenario) };
+    (simulation.run().expect("a simulation within limits"), input)
+}
+
+#[test]
+fn every_rule_holds() {
+    let mut failures = Vec::new();
+    let (mut hours, mut bought, mut removed, mut evictions) = (0.0, 0, 0, 0);
+    for seed in seeds() {
+        let Ok((report, input)) = catch_unwind(|| play(seed)) else {
+            failures.push(format!("seed {seed} panicked"));
+            continue;
+        };
+        hours += report.summary.duration.as_secs_f64() / 3600.0;
+        bought += report.summary.nodes_bought;
+        removed += report.summary.nodes_removed;
+        evictions += report.summary.evictions;
+        if let Some(violation) = report.violations.first() {
+            if failures.is_empty() {
+                println!("seed {seed}\n{input}\n\n{report:#}");
+            }
+            failures.push(format!("seed {seed}: {}", violation.text));
+        }
+    }
+    println!(
+        "seeds {:?}: {hours:.0} hours, {bought} nodes bought, {removed} removed, {evictions} evictions",
+        seeds()
+    );
+    assert!(failures.is_empty(), "BELLOWS_SEEDS=N prints a seed's trace:\n{}", failures.join("\n"));
+}
+
+#[test]
+fn a_seed_gives_the_same_run() {
+    for seed in 0..8 {
+        assert_eq!(format!("{:#}", play(seed).0), format!("{:#}", play(seed).0), "seed {seed}");
+    }
+}

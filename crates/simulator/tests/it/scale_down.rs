@@ -1,0 +1,123 @@
+//! What is removed, and what keeps a node.
+
+use bellows_planner::{Blocker, Kept};
+use bellows_simulator::EntryKind;
+
+use crate::support::{Run, play, play_with};
+
+/// One small pod on an otherwise idle node, with room for it on a node that stays.
+fn lone_pod(fields: &str, budgets: &str) -> String {
+    format!(
+        "
+        duration: 15m
+        nodeGroups:
+          - {{name: std, SMALL, size: 1, labels: {{pool: std}}}}
+          - {{name: fixed, SMALL, min: 1}}
+        workloads: [{{name: app, replicas: 1, requests: {{cpu: 1}}, startOn: [std], {fields}}}]
+        budgets: [{budgets}]"
+    )
+}
+
+fn safe_to_evict(value: &str) -> String {
+    format!("annotations: {{cluster-autoscaler.kubernetes.io/safe-to-evict: '{value}'}}")
+}
+
+fn blocker(run: &Run) -> &Blocker {
+    assert_eq!((run.evictions(), run.entries(EntryKind::Tainted).len()), (0, 0));
+    match run.kept("std-1") {
+        Kept::Blocked(_, blocker) => blocker,
+        other => panic!("std-1 is kept because {other}"),
+    }
+}
+
+#[test]
+fn a_pod_that_can_move_does() {
+    let spare = "{workload: app, maxUnavailable: 1}";
+    for (fields, budgets) in [
+        (String::new(), ""),
+        ("kind: StatefulSet".to_owned(), spare),
+        ("namespace: kube-system".to_owned(), spare),
+        (format!("kind: Pod, {}", safe_to_evict("true")), ""),
+        (format!("localStorage: true, {}", safe_to_evict("true")), ""),
+    ] {
+        let run = play(&lone_pod(&fields, budgets));
+        run.ends_at(&[0, 1]);
+        assert_eq!((run.evictions(), run.minutes_of(EntryKind::Removed)), (1, vec![10]));
+    }
+}
+
+#[test]
+fn each_blocker_keeps_its_node() {
+    let spare = "{workload: app, maxUnavailable: 1}";
+    for (fields, budgets, expected) in [
+        ("kind: Pod", "", Blocker::NoController),
+        ("namespace: kube-system", "", Blocker::SystemPod),
+        ("localStorage: true", "", Blocker::LocalStorage("scratch".into())),
+        (&safe_to_evict("false"), "", Blocker::NotSafeToEvict),
+        ("", "{workload: app, minAvailable: 1}", Blocker::Budget("app-0".into())),
+        ("", &format!("{spare}, {spare}"), Blocker::SeveralBudgets),
+    ] {
+        assert_eq!(*blocker(&play(&lone_pod(fields, budgets))), expected);
+    }
+    let few = play_with(&lone_pod("", ""), |it| it.scale_down.min_replicas = 2);
+    assert_eq!(*blocker(&few), Blocker::TooFewReplicas);
+    let strange = play(&lone_pod("notUnderstood: true", ""));
+    assert!(matches!(blocker(&strange), Blocker::NotUnderstood(_)));
+}
+
+#[test]
+fn flags_lift_blockers() {
+    let scenario = lone_pod("namespace: kube-system, localStorage: true", "");
+    let run = play_with(&scenario, |it| {
+        (it.scale_down.skip_system_pods, it.scale_down.skip_local_storage) = (false, false);
+    });
+    run.ends_at(&[0, 1]);
+}
+
+#[test]
+fn a_pod_with_no_other_place_keeps_its_node() {
+    let run = play(&lone_pod("nodeSelector: {pool: std}", ""));
+    assert!(matches!(run.kept("std-1"), Kept::NoPlace(_)));
+}
+
+#[test]
+fn empty_nodes_go_down_to_each_minimum() {
+    let scenario = "
+        duration: 15m
+        nodeGroups: [{name: std, SMALL, size: 6, min: 1}]
+        workloads: [{name: agent, kind: DaemonSet, requests: {cpu: 100m}}]";
+    play(scenario).ends_at(&[1]);
+    play_with(scenario, |it| it.limits.cores = 9..=100).ends_at(&[3]);
+    play_with(scenario, |it| it.limits.memory_gib = 64..=1000).ends_at(&[4]);
+    play_with(scenario, |it| it.scale_down.enabled = false).ends_at(&[6]);
+}
+
+#[test]
+fn a_groups_own_options_outrank_the_flags() {
+    let run = play(
+        "
+        duration: 15m
+        nodeGroups:
+          - {name: quick, SMALL, size: 1, options: {scaleDownUnneededTime: 2m}}
+          - {name: usual, SMALL, size: 1}",
+    );
+    assert_eq!(run.minutes_of(EntryKind::Removed), [2, 10]);
+}
+
+#[test]
+fn a_node_outlasts_a_pod_that_uses_its_whole_grace_period() {
+    let run = play(&lone_pod("stopTime: 1h, gracePeriod: 3m", ""));
+    assert_eq!(run.minutes_of(EntryKind::Removed), [13]);
+}
+
+#[test]
+fn a_budget_that_one_drain_used_up_does_not_restart_the_next_nodes_timer() {
+    let run = play(
+        "
+        duration: 14m
+        nodeGroups: [{name: std, SMALL, size: 3}]
+        workloads: [{name: web, replicas: 3, requests: {cpu: 1}, startOn: [std], startTime: 30s}]
+        budgets: [{workload: web, maxUnavailable: 1}]",
+    );
+    run.ends_at(&[1]);
+}

@@ -1,0 +1,100 @@
+//! Short ways to write a scenario and to ask about its report.
+
+use std::time::Duration;
+
+use bellows_planner::{Kept, Outlook, Settings};
+use bellows_simulator::{Entry, EntryKind, Report, Scenario, Simulation};
+
+pub type Configure = fn(&mut Settings);
+
+pub const fn minutes(count: u64) -> Duration {
+    Duration::from_secs(count * 60)
+}
+
+/// The text of a scenario, in which `SMALL` stands for a machine of 4 cores and 16 GiB.
+pub fn document(body: &str) -> String {
+    let indent = body.lines().nth(1).map_or(0, |line| line.len() - line.trim_start().len());
+    let lines: Vec<&str> = body.lines().map(|line| line.get(indent..).unwrap_or("")).collect();
+    let body = lines.join("\n").replace("SMALL", "capacity: {cpu: 4, memory: 16Gi}");
+    format!("apiVersion: bellows/v1\nkind: Scenario{body}")
+}
+
+pub fn simulation(body: &str) -> Simulation {
+    let scenario = Scenario::parse("test.yaml", document(body).as_bytes());
+    Simulation::new(scenario.unwrap_or_else(|error| panic!("{error}")))
+}
+
+/// Plays a scenario on default settings.
+pub fn play(body: &str) -> Run {
+    play_with(body, |_| {})
+}
+
+pub fn play_with(body: &str, configure: impl FnOnce(&mut Settings)) -> Run {
+    let mut simulation = simulation(body);
+    configure(&mut simulation.settings.planner);
+    Run::of(&simulation)
+}
+
+pub fn expanders(chain: &str) -> impl FnOnce(&mut Settings) {
+    move |settings| settings.scale_up.expanders = chain.parse().expect("a chain of expanders")
+}
+
+/// A run in which every safety rule held.
+pub struct Run(pub Report);
+
+impl Run {
+    /// Prints the trace, which shows if the test fails.
+    pub fn of(simulation: &Simulation) -> Self {
+        let report = simulation.run().expect("a simulation within limits");
+        println!("{report:#}");
+        assert_eq!(report.violations, []);
+        Self(report)
+    }
+
+    pub fn entries(&self, kind: EntryKind) -> Vec<&Entry> {
+        self.0.timeline.iter().filter(|entry| entry.kind == kind).collect()
+    }
+
+    /// The whole minute of each entry of a kind.
+    pub fn minutes_of(&self, kind: EntryKind) -> Vec<u64> {
+        self.entries(kind).iter().map(|entry| entry.at.as_secs() / 60).collect()
+    }
+
+    /// Each increase, in order.
+    pub fn bought(&self) -> Vec<(&str, u32)> {
+        self.entries(EntryKind::Bought).iter().map(|it| (it.subject.as_str(), it.count)).collect()
+    }
+
+    /// The final size of each group.
+    pub fn sizes(&self) -> Vec<u32> {
+        self.0.groups.iter().map(|group| group.size).collect()
+    }
+
+    pub fn pending(&self) -> u32 {
+        self.0.summary.pending_pods
+    }
+
+    pub fn evictions(&self) -> u32 {
+        self.0.summary.evictions
+    }
+
+    /// Asserts that the groups end at these sizes, with every pod bound.
+    #[track_caller]
+    pub fn ends_at(&self, sizes: &[u32]) {
+        assert_eq!((&self.sizes()[..], self.pending()), (sizes, 0), "sizes and pending pods");
+    }
+
+    pub fn outlooks(&self) -> Vec<&Outlook> {
+        self.0.last_plan.iter().flat_map(|plan| &plan.pending).map(|it| &it.outlook).collect()
+    }
+
+    pub fn kept(&self, node: &str) -> &Kept {
+        let plan = self.0.last_plan.iter().flat_map(|plan| &plan.scale_down);
+        let found = plan.flat_map(|it| &it.kept).find(|(kept, _)| kept.name == node);
+        &found.unwrap_or_else(|| panic!("the last plan does not keep {node}")).1
+    }
+
+    pub fn has_event(&self, words: &str) -> bool {
+        self.entries(EntryKind::Event).iter().any(|event| event.text.contains(words))
+    }
+}
