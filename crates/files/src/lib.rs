@@ -1,0 +1,22 @@
+//! Reads YAML and JSON files as people save them.
+//!
+//! Text is decoded from UTF-8 or UTF-16, parsed into a tree that remembers its lines, and only then
+//! given types. So `3` and `"3"` are the same to a number and to a string, and every error can name
+//! its line and field. The path `-` is standard input.
+
+mod builder;
+mod document;
+mod error;
+mod json;
+mod limits;
+mod objects;
+mod text;
+mod tree;
+mod typed;
+mod yaml;
+
+pub use document::{Document, read_document};
+pub use error::{Error, did_you_mean, printable};
+pub use objects::read_objects;
+pub use text::{decode_text, read_text};
+pub use tree::{Node, Value};
