@@ -9,12 +9,14 @@ use serde_json::json;
 use crate::objects::{self, With};
 use crate::{ControlPlane, JsonApi, Process, wait_until};
 
-const QUICK: [&str; 5] = [
+const QUICK: [&str; 6] = [
     "--scan-interval=1s",
     "--scale-down-unneeded-time=1s",
     "--scale-down-delay-after-add=1s",
     "--unremovable-node-recheck-timeout=1s",
     "--node-delete-delay-after-taint=0s",
+    // These nodes lack the cloud's labels, and would otherwise count as starting for minutes.
+    "--max-node-startup-time=1s",
 ];
 const DEPLOYMENT: &str = "/apis/apps/v1/namespaces/default/deployments/web";
 
