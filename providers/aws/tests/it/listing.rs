@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use bellows_core::provider::{ErrorKind, InstanceState, Provider, ProviderSettings};
-use bellows_testkit::wait_until;
+use bellows_testkit::fake_server::skip_time;
+use bellows_testkit::{capture_logs, wait_until};
 
-use crate::fake::{ACTIVITIES, DESCRIBE, Fake};
+use crate::fake::{ACTIVITIES, DESCRIBE, Fake, Group};
 use crate::support::{ENVIRONMENT, TEMPLATE_TAG, build, names, read, settings, states};
 
 const LAUNCH: &str = "Launching a new EC2 instance";
@@ -82,9 +83,7 @@ async fn groups_at_rest_are_read_once_a_minute() {
     read(&provider, "web").await;
     fake.web().desired = 2;
     assert_eq!(read(&provider, "web").await.target_size, 1);
-    tokio::time::pause();
-    tokio::time::advance(Duration::from_secs(61)).await;
-    tokio::time::resume();
+    skip_time(Duration::from_secs(61)).await;
     assert_eq!(read(&provider, "web").await.target_size, 2);
     fake.account().settle();
     assert_eq!(states(&read(&provider, "web").await), [const { InstanceState::Running }; 2]);
@@ -127,7 +126,7 @@ async fn groups_that_cannot_be_sized_are_left_alone() {
     for (name, _, words) in cases.into_iter().chain([("absent", String::new(), "there is no")]) {
         let (id, error) = unreadable.iter().find(|(id, _)| *id == name).unwrap();
         assert!(error.message.contains(words), "{error}");
-        assert_eq!(provider.cloud.increase_size(id, 1).await.as_ref(), Err(error));
+        assert_eq!(provider.cloud.increase_size(id, 1).await.unwrap_err().message, error.message);
     }
 }
 
@@ -143,6 +142,31 @@ async fn lifecycle_states_and_ids() {
     assert_eq!(states(&group), [Creating, Running, Running, Deleting, Creating]);
     assert_eq!(group.instances[0].id, "aws:///us-east-1a/i-0");
     assert_eq!(group.instances[4].id, "aws:///us-east-1a/i-placeholder-web-3");
+}
+
+#[tokio::test]
+async fn zone_rebalancing_is_warned_of_once_unless_it_is_suspended() {
+    let fake = Fake::start().await;
+    for name in ["one-zone", "suspended", "web"] {
+        fake.account().create(name, 0, 0, 9).tag("on", "").desired = 1;
+    }
+    fake.web().zones.push("us-east-1b");
+    let suspended = Group {
+        extra: "<SuspendedProcesses><member><ProcessName>AZRebalance</ProcessName></member>\
+                </SuspendedProcesses>"
+            .to_owned(),
+        ..fake.web().clone()
+    };
+    fake.account().groups.insert("suspended".to_owned(), suspended);
+    let provider = fake.connect(&["asg:tag=on"]).await;
+    let log = capture_logs(async {
+        for _ in 0..2 {
+            provider.cloud.groups().await.unwrap();
+        }
+    });
+    let log = log.await;
+    let warnings: Vec<_> = log.lines().filter(|line| line.contains("AZRebalance")).collect();
+    assert!(matches!(warnings[..], [only] if only.contains("web")), "{warnings:?}");
 }
 
 #[tokio::test]

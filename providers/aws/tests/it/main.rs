@@ -3,6 +3,7 @@
 
 mod config;
 mod credentials;
+mod end_to_end;
 mod fake;
 mod listing;
 mod moto;

@@ -42,6 +42,8 @@ async fn a_failed_read_is_no_basis_for_a_write() {
     read(&provider, "web").await;
     fake.fail_next(DESCRIBE, 400, "Throttling");
     assert_eq!(grow(&provider, 1).await.unwrap_err().kind, ErrorKind::Throttled);
+    fake.fail_next(DESCRIBE, 503, "ServiceUnavailable");
+    assert_eq!(grow(&provider, 1).await.unwrap_err().kind, ErrorKind::Unreachable);
     fake.web().desired = 6;
     fake.fail_next(ACTIVITIES, 500, "InternalFailure");
     provider.cloud.decrease_target_size(&"web".into(), 1).await.unwrap_err();
