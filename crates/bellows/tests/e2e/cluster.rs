@@ -1,0 +1,133 @@
+//! A cluster with one empty node group, whose nodes each hold two pods of the workload `web`.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use bellows_core::keys::{DELETION_CANDIDATE, TO_BE_DELETED};
+use bellows_testkit::objects::{self, With};
+use bellows_testkit::{ControlPlane, JsonApi, Process, STOP_SECONDS, wait_until};
+use serde_json::{Value, json};
+
+use crate::rights;
+
+const QUICK_SCALE_DOWN: [&str; 6] = [
+    "--scan-interval=1s",
+    "--scale-down-unneeded-time=2s",
+    "--scale-down-delay-after-add=0s",
+    "--unremovable-node-recheck-timeout=1s",
+    "--node-delete-delay-after-taint=1s",
+    "--scale-down-utilization-threshold=0.9",
+];
+
+pub struct Cluster {
+    plane: ControlPlane,
+    kubeconfig: PathBuf,
+}
+
+impl Cluster {
+    pub async fn start() -> Self {
+        let plane = ControlPlane::start_cluster().await.unwrap();
+        let kubeconfig = plane.service_account("kube-system", rights::ACCOUNT).await.unwrap();
+        rights::grant(plane.api(), None).await;
+        let config = json!({
+            "readNodesFrom": "configmap",
+            "nodegroups": {"fromNodeLabelKey": "pool"},
+            "nodes": {"skipTaint": true},
+        });
+        let sample = objects::node("sample", "4", "16Gi")
+            .with(json!({"metadata": {"labels": {"pool": "small"}}}));
+        for (name, data) in [
+            ("kwok-provider-config", json!({"config": config.to_string()})),
+            ("kwok-provider-templates", json!({"templates": sample.to_string()})),
+        ] {
+            let map = objects::config_map(name, data)
+                .with(json!({"metadata": {"namespace": "kube-system"}}));
+            plane.api().create(&map).await.unwrap();
+        }
+        Self { plane, kubeconfig }
+    }
+
+    pub fn api(&self) -> &JsonApi {
+        self.plane.api()
+    }
+
+    pub fn bellows(&self, flags: &[&str]) -> Process {
+        let binary = Path::new(env!("CARGO_BIN_EXE_bellows"));
+        let mut command = self.plane.bellows_from(binary, &self.kubeconfig);
+        command.arg("--cloud-provider=kwok").args(QUICK_SCALE_DOWN).args(flags);
+        self.plane.spawn("bellows", &mut command).unwrap()
+    }
+
+    pub async fn deploy_web(&self, replicas: u32, stop_seconds: u32) {
+        let slow = json!({
+            "metadata": {"annotations": {STOP_SECONDS: stop_seconds.to_string()}},
+            "spec": {"terminationGracePeriodSeconds": 600},
+        });
+        let web = objects::deployment("web", replicas, "1500m", "1Gi");
+        self.api().create(&web.with(json!({"spec": {"template": slow}}))).await.unwrap();
+    }
+
+    pub async fn scale(&self, deployment: &str, replicas: u32) {
+        let path = format!("/apis/apps/v1/namespaces/default/deployments/{deployment}");
+        self.api().patch(&path, &json!({"spec": {"replicas": replicas}})).await.unwrap();
+    }
+
+    /// A node outside the group, with room for everything.
+    pub async fn add_spare_node(&self) {
+        self.api().create(&objects::node("spare", "64", "256Gi")).await.unwrap();
+    }
+
+    /// The names of the group's nodes.
+    pub async fn nodes(&self) -> BTreeSet<String> {
+        names(&self.api().list("/api/v1/nodes?labelSelector=pool").await.unwrap())
+    }
+
+    /// The keys of the autoscaler's taints, on all nodes.
+    pub async fn taints(&self) -> Vec<&'static str> {
+        let nodes = self.api().list("/api/v1/nodes").await.unwrap();
+        let taints = nodes.iter().filter_map(|node| node["spec"]["taints"].as_array()).flatten();
+        let ours = [TO_BE_DELETED, DELETION_CANDIDATE];
+        taints.filter_map(|taint| ours.into_iter().find(|key| taint["key"] == *key)).collect()
+    }
+
+    pub async fn pods(&self) -> Vec<Value> {
+        self.api().list("/api/v1/pods").await.unwrap()
+    }
+
+    /// The names of the pods that run, and are not stopping.
+    pub async fn serving(&self) -> BTreeSet<String> {
+        let mut pods = self.pods().await;
+        pods.retain(|pod| pod["status"]["phase"] == "Running" && !is_stopping(pod));
+        names(&pods)
+    }
+
+    pub async fn wait_for_serving(&self, bellows: &mut Process, count: usize) {
+        let what = format!("{count} pods to run");
+        expect(bellows, &what, async || self.serving().await.len() == count).await;
+    }
+
+    pub async fn lease_holder(&self) -> String {
+        let path = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/cluster-autoscaler";
+        let lease = self.api().get(path).await.unwrap();
+        lease["spec"]["holderIdentity"].as_str().unwrap_or_default().to_owned()
+    }
+}
+
+/// Waits for something that this process should bring about, and fails at once if it exits.
+pub async fn expect(bellows: &mut Process, what: &str, mut check: impl AsyncFnMut() -> bool) {
+    let waited = wait_until(what, async || {
+        bellows.ensure_running()?;
+        Ok(check().await)
+    });
+    if let Err(error) = waited.await {
+        panic!("{error:#}\nbellows said:\n{}", bellows.log());
+    }
+}
+
+pub fn is_stopping(pod: &Value) -> bool {
+    pod["metadata"]["deletionTimestamp"].is_string()
+}
+
+fn names(objects: &[Value]) -> BTreeSet<String> {
+    objects.iter().map(|object| object["metadata"]["name"].as_str().unwrap().to_owned()).collect()
+}

@@ -1,0 +1,9 @@
+//! The binary on a real control plane, with the kwok provider and a Helm installation's rights.
+
+#![cfg(feature = "kwok")]
+#![allow(clippy::unwrap_used, reason = "a panic fails the test, and keeps the logs")]
+
+mod cluster;
+mod leadership;
+mod rights;
+mod scaling;
