@@ -33,8 +33,12 @@ pub(crate) enum WriteError {
     Other(ProviderError),
 }
 
+/// For what fails before the write is sent, and so leaves no doubt about its outcome.
 impl From<ProviderError> for WriteError {
-    fn from(error: ProviderError) -> Self {
+    fn from(mut error: ProviderError) -> Self {
+        if error.kind == ErrorKind::Unavailable {
+            error.kind = ErrorKind::Unreachable;
+        }
         Self::Other(error)
     }
 }
@@ -190,7 +194,7 @@ impl Management {
             Ok(Err(error)) => (ErrorKind::Unavailable, public_cause(&error)),
             Err(_) => (ErrorKind::Unavailable, format!("no answer in {TIMEOUT:?}")),
         };
-        Err(ProviderError::new(kind, format!("cannot {action}: {cause}")).into())
+        Err(WriteError::Other(ProviderError::new(kind, format!("cannot {action}: {cause}"))))
     }
 }
 

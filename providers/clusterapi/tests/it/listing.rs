@@ -163,7 +163,8 @@ pub async fn failed_reads_are_errors(ns: &Namespace<'_>) {
     ns.proxy.set(Some(Trouble::Fail("machinepools", 429)));
     assert_eq!(provider.groups().await.unwrap_err().kind, ErrorKind::Throttled);
 
-    ns.proxy.set(Some(Trouble::Fail("/machines", 403)));
+    ns.proxy.set(Some(Trouble::Fail("/machines", 503)));
+    assert_eq!(provider.increase_size(&id, 1).await.unwrap_err().kind, ErrorKind::Unreachable);
     let listing = provider.groups().await.unwrap();
     let [(unreadable, error)] = &listing.unreadable[..] else { panic!("{listing:?}") };
     assert!(*unreadable == id && error.message.contains("list machines"), "{error}");

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
 mod config;
+mod end_to_end;
 mod listing;
 mod management;
 mod proxy;
@@ -45,5 +46,6 @@ async fn on_a_real_api_server() {
         resizing::an_increase_waits_for_a_deletion,
         resizing::sets_and_pools_grow_and_lose_the_named_machine,
         suite::deployments_conform,
+        end_to_end::from_pending_pods_to_new_nodes_and_back,
     ];
 }

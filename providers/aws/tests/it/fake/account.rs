@@ -79,7 +79,7 @@ impl Account {
         }
     }
 
-    /// Like AWS, it lowers the size again for an instance that is already terminating.
+    /// As the worst case, it lowers the size again for an instance that is already terminating.
     pub(super) fn terminate(&mut self, id: &str, decrement: bool) -> Reply {
         for group in self.groups.values_mut() {
             let Some(instance) = group.instances.iter_mut().find(|it| it.0 == id) else { continue };
