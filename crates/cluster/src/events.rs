@@ -16,6 +16,8 @@ use crate::Reporting;
 use crate::api::{Api, collection, path};
 
 const EVENT: Kind = Kind { group: "", version: "v1", name: "Event", plural: "events" };
+const NEWER_EVENT: Kind = Kind { group: "events.k8s.io", ..EVENT };
+const LONGEST_NOTE: usize = 1024;
 const QUEUE_LENGTH: usize = 1000;
 const LONGEST_MESSAGE: usize = 2048;
 /// Leaves room for a suffix within the 253 bytes of a name.
@@ -121,7 +123,11 @@ async fn send_all(api: Api, reporting: Reporting, shared: Arc<Shared>) {
         let subject = reference(&api, &reporting, &event.subject).await;
         let namespace = subject["namespace"].as_str().unwrap_or("default");
         let body = body(&event, &subject, &reporting.event_source);
-        if let Err(error) = api.post(&collection(&EVENT, namespace), &body).await
+        let (kind, body) = match reporting.event_action {
+            Some(action) => (NEWER_EVENT, newer_body(&body, &event.message, action)),
+            None => (EVENT, body),
+        };
+        if let Err(error) = api.post(&collection(&kind, namespace), &body).await
             && complained.is_none_or(|then| then.elapsed() > COMPLAINT_INTERVAL)
         {
             complained = Some(Instant::now());
@@ -167,6 +173,23 @@ fn body(event: &Event, subject: &Value, source: &str) -> Value {
         "firstTimestamp": timestamp,
         "lastTimestamp": timestamp,
         "count": 1,
+    })
+}
+
+/// The same event in the fields of `events.k8s.io`.
+fn newer_body(older: &Value, message: &str, action: &str) -> Value {
+    json!({
+        "apiVersion": NEWER_EVENT.api_version(),
+        "kind": "Event",
+        "metadata": older["metadata"],
+        "regarding": older["involvedObject"],
+        "type": older["type"],
+        "reason": older["reason"],
+        "action": action,
+        "note": message[..message.floor_char_boundary(LONGEST_NOTE)],
+        "reportingController": older["reportingComponent"],
+        "reportingInstance": older["reportingComponent"],
+        "eventTime": format!("{:.6}", jiff::Timestamp::now()),
     })
 }
 

@@ -12,7 +12,9 @@ mod lease;
 mod limiter;
 mod nodes;
 mod pods;
+mod rights;
 mod status;
+mod usage;
 mod watch;
 
 use std::sync::Arc;
@@ -29,6 +31,7 @@ use futures::stream::BoxStream;
 pub use connect::{ConnectError, Connection};
 pub use extender::ExtenderClient;
 pub use lease::{Elector, InvalidTiming, LeaseLost, LeaseSettings};
+pub use usage::UsageClient;
 
 use api::Api;
 use events::Recorder;
@@ -44,6 +47,8 @@ pub struct Reporting {
     pub write_status: bool,
     /// The component that events come from.
     pub event_source: String,
+    /// With an action, events go to `events.k8s.io`, which is all that a descheduler's role allows.
+    pub event_action: Option<&'static str>,
     /// The least time between two events of one object and reason.
     pub event_interval: Duration,
 }
@@ -55,6 +60,7 @@ impl Default for Reporting {
             status_name: "cluster-autoscaler-status".to_owned(),
             write_status: true,
             event_source: "cluster-autoscaler".to_owned(),
+            event_action: None,
             event_interval: Duration::from_secs(300),
         }
     }

@@ -18,6 +18,7 @@ use bellows_core::provider::{GroupId, Provider};
 use bellows_planner::ExpanderOption;
 use bellows_scheduling::Snapshot;
 
+pub use control::deschedule::{DeschedulingSettings, log_pass, report_eviction, report_pass};
 pub use observer::{Observer, Outcome};
 pub use settings::{DrainSettings, Settings};
 
@@ -46,6 +47,8 @@ pub struct Controller {
     pub extenders: Option<Arc<dyn Extenders>>,
     /// Calls the gRPC expander, if the chain has it.
     pub expander: Option<Arc<dyn ExternalExpander>>,
+    /// A descheduler policy to run in the same loop.
+    pub descheduling: Option<DeschedulingSettings>,
 }
 
 impl Controller {

@@ -160,6 +160,7 @@ impl Simulation {
             observer: link,
             extenders: None,
             expander: None,
+            descheduling: None,
         }
     }
 }

@@ -1,13 +1,15 @@
 //! `bellows check`: everything that start-up would refuse, found without connecting to anything.
 
 use anyhow::Result;
+use bellows_descheduler::Policy;
 
 use super::print;
 use crate::config::{self, Config};
 use crate::flags::wants_help;
 
 const USAGE: &str = "Usage: bellows check [FLAGS]\n\n\
-    Validates the autoscaler's flags and the files that they name. It connects to nothing.\n";
+    Validates the autoscaler's flags and the files that they name. It connects to nothing.\n\
+    With --policy-config-file and no provider, it validates a descheduler policy alone.\n";
 
 pub fn main(arguments: &[String]) -> Result<()> {
     if wants_help(arguments) {
@@ -18,6 +20,16 @@ pub fn main(arguments: &[String]) -> Result<()> {
     for warning in &given.warnings {
         eprintln!("warning: {warning}");
     }
+    if let Some(policy) = config.load_policy_alone(&given)? {
+        return describe(&policy);
+    }
     let loaded = config.load()?;
+    loaded.policy.iter().try_for_each(describe)?;
     print(&format!("ok: the flags are valid for the provider {}\n", loaded.factory.name()))
+}
+
+fn describe(policy: &Policy) -> Result<()> {
+    policy.warnings().iter().for_each(|warning| eprintln!("warning: {warning}"));
+    let line = |(name, plugins): (&str, Vec<&str>)| format!("  {name:?}: {}\n", plugins.join(", "));
+    print(&format!("ok: the policy is valid\n{}", policy.profiles().map(line).collect::<String>()))
 }

@@ -1,6 +1,7 @@
 //! The subcommands. Each has a file, and a line in [`COMMANDS`].
 
 mod check;
+mod deschedule;
 mod providers;
 mod run;
 mod simulate;
@@ -23,6 +24,11 @@ const COMMANDS: &[Command] = &[
         name: "check",
         summary: "Validate flags and the files that they name, connecting to nothing",
         run: check::main,
+    },
+    Command {
+        name: "deschedule",
+        summary: "Evict pods by a descheduler policy, on the descheduler's flags",
+        run: deschedule::main,
     },
     Command {
         name: "providers",

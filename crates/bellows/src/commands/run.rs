@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use bellows_cluster::{ExtenderClient, Kubernetes};
-use bellows_controller::{Controller, ExternalExpander, Observer, Outcome};
+use bellows_cluster::{ExtenderClient, Kubernetes, UsageClient};
+use bellows_controller::{Controller, DeschedulingSettings, ExternalExpander, Observer, Outcome};
 use bellows_planner::Plan;
 use bellows_scheduling::Snapshot;
 
@@ -32,6 +32,9 @@ pub fn main(arguments: &[String]) -> Result<()> {
         tracing::warn!("{warning}");
     }
     let loaded = config.load()?;
+    for warning in loaded.policy.iter().flat_map(|policy| policy.warnings()) {
+        tracing::warn!("{warning}");
+    }
     let monitor = Arc::new(Monitor {
         metrics: Arc::new(Metrics::new(&config.controller.planner.limits, config.group_metrics)?),
         health: Arc::new(Health::new(config.health)),
@@ -63,6 +66,11 @@ async fn autoscale(
     let cloud = provider.cloud.clone();
     let expander = loaded.expander.map(|it| Arc::new(it) as Arc<dyn ExternalExpander>);
     let extenders = Arc::new(ExtenderClient::new(&cluster, loaded.profiles.clone()));
+    let descheduling = loaded.policy.map(|policy| DeschedulingSettings {
+        usage: UsageClient::new(&cluster, &policy).map(|it| Arc::new(it) as _),
+        interval: config.descheduling_interval,
+        policy,
+    });
     let controller = Controller {
         settings: config.controller.clone(),
         snapshot: Snapshot::new(loaded.profiles, loaded.filters),
@@ -72,6 +80,7 @@ async fn autoscale(
         observer: monitor,
         extenders: Some(extenders),
         expander,
+        descheduling,
     };
     controller.run(process.stop.cancelled()).await;
     if tokio::time::timeout(PROVIDER_SHUTDOWN, cloud.shut_down()).await.is_err() {

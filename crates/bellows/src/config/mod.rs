@@ -6,15 +6,20 @@ mod scaling;
 mod tests;
 mod values;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bellows_cluster::{Connection, Reporting};
 use bellows_controller::{DrainSettings, Settings};
 use bellows_core::Filter;
 use bellows_core::provider::{FlagKind, ProviderFactory, ProviderSettings};
+use bellows_descheduler::Policy;
 use bellows_planner::Expander;
 use bellows_scheduling::Profiles;
+
+pub use process::{set_burst, set_qps};
+pub use values::Name;
 
 use crate::election::Election;
 use crate::expander::GrpcExpander;
@@ -37,6 +42,8 @@ pub struct Config {
     pub health: Patience,
     pub group_metrics: bool,
     pub scheduler_files: Vec<PathBuf>,
+    pub descheduling_interval: Duration,
+    policy_file: Option<PathBuf>,
     provider_name: Option<String>,
     expander_url: Option<String>,
     expander_certificate: Option<PathBuf>,
@@ -48,6 +55,7 @@ pub struct Loaded {
     pub profiles: Profiles,
     pub filters: Vec<Box<dyn Filter>>,
     pub expander: Option<GrpcExpander>,
+    pub policy: Option<Policy>,
 }
 
 pub fn table() -> Table<Config> {
@@ -189,10 +197,28 @@ impl Config {
                 anyhow::bail!("--expander=grpc needs --grpc-expander-url and --grpc-expander-cert")
             }
         };
+        let policy = self.policy_file.as_deref().map(load_policy).transpose()?;
         let factory = bellows_builder::select(self.provider_name.as_deref())?;
         factory.check(&self.provider)?;
-        Ok(Loaded { factory, profiles, filters, expander })
+        Ok(Loaded { factory, profiles, filters, expander, policy })
     }
+
+    /// Validates the policy and what goes with it, if there is one and no flag speaks of a provider.
+    pub fn load_policy_alone(&self, given: &Given) -> Result<Option<Policy>> {
+        let of_provider = ["cloud-provider", "cloud-config", "nodes", "node-group-auto-discovery"];
+        let is_alone = !of_provider.iter().any(|flag| given.has(flag));
+        let Some(path) = self.policy_file.as_deref().filter(|_| is_alone) else { return Ok(None) };
+        self.connection.check()?;
+        load_profiles(&self.scheduler_files, &bellows_builder::filters())?;
+        load_policy(path).map(Some)
+    }
+}
+
+/// Reads `--policy-config-file`.
+pub fn load_policy(path: &Path) -> Result<Policy> {
+    let text = std::fs::read_to_string(path);
+    let text = text.with_context(|| format!("cannot read --policy-config-file {path:?}"))?;
+    Ok(Policy::parse(&path.display().to_string(), &text)?)
 }
 
 /// Reads each `--scheduler-config-file`.

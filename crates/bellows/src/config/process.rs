@@ -1,5 +1,7 @@
 //! The flags that say how the autoscaler runs, connects and reports.
 
+use bellows_cluster::Connection;
+
 use super::Config;
 use super::values::Name;
 use crate::flags::Kind::{Bool, Text};
@@ -8,7 +10,7 @@ use crate::flags::{Action, Topic, ignored, push, refused, set, topic};
 type Target = Config;
 
 pub fn topics() -> Vec<Topic<Config>> {
-    vec![process(), provider(), election(), output()]
+    vec![process(), provider(), election(), output(), descheduling()]
 }
 
 fn process() -> Topic<Config> {
@@ -24,9 +26,9 @@ fn process() -> Topic<Config> {
         "kube-api-content-type" = "application/vnd.kubernetes.protobuf",
             Action::parsed(Text, content_type),
             "How pods and nodes are watched: this, or `application/json`.";
-        "kube-client-qps" = "5", Action::with(qps),
+        "kube-client-qps" = "5", Action::with(|config: &mut Config, qps| set_qps(&mut config.connection, qps)),
             "API calls a second; negative is no limit. Events have as many again. Watches and the lease do not count.";
-        "kube-client-burst" = "10", Action::with(burst),
+        "kube-client-burst" = "10", Action::with(|config: &mut Config, burst| set_burst(&mut config.connection, burst)),
             "API calls that may be made at once after a quiet spell.";
         "user-agent" = "cluster-autoscaler", set!(connection.user_agent),
             "The user agent of calls to Kubernetes and the cloud.";
@@ -56,15 +58,15 @@ fn content_type(config: &mut Config, text: &str) -> Result<(), String> {
 }
 
 /// To client-go, zero means the default.
-fn qps(config: &mut Config, qps: f64) {
+pub fn set_qps(connection: &mut Connection, qps: f64) {
     if qps != 0.0 {
-        config.connection.qps = qps;
+        connection.qps = qps;
     }
 }
 
-fn burst(config: &mut Config, burst: i32) {
+pub fn set_burst(connection: &mut Connection, burst: i32) {
     if burst > 0 {
-        config.connection.burst = burst.unsigned_abs();
+        connection.burst = burst.unsigned_abs();
     }
 }
 
@@ -113,6 +115,14 @@ fn output() -> Topic<Config> {
         "node-removal-latency-tracking-enabled" = "false", ignored(Bool), "Its metric is not published.";
         "max-node-skip-eval-time-tracker-enabled" = "false", ignored(Bool),
             "Every scan looks at every node.";
+    }
+}
+
+fn descheduling() -> Topic<Config> {
+    topic! { "Descheduling":
+        "policy-config-file" = "", set!(policy_file), "A descheduler policy to run in the same loop.";
+        "descheduling-interval" = "5m", set!(descheduling_interval),
+            "The least time between two of its passes. A pass goes with a scan.";
     }
 }
 

@@ -92,7 +92,7 @@ macro_rules! integers {
     )*};
 }
 
-integers!(i32, i64, u32, usize);
+integers!(i32, i64, u16, u32, usize);
 
 impl Value for f64 {
     const KIND: Kind = Kind::Number;

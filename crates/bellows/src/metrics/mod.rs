@@ -1,5 +1,6 @@
 //! The `cluster_autoscaler_*` metrics, made from the controller's plans and their outcomes.
 
+mod descheduling;
 mod quantiles;
 mod series;
 #[cfg(test)]
@@ -18,6 +19,7 @@ use parking_lot::Mutex;
 use prometheus::{CounterVec, GaugeVec, Registry, TextEncoder};
 
 use crate::process::SystemClock;
+pub use descheduling::DeschedulingMetrics;
 use quantiles::Quantiles;
 use series::Series;
 
@@ -28,6 +30,7 @@ const TIMEOUT: &str = "timeout";
 
 pub struct Metrics {
     registry: Registry,
+    descheduling: DeschedulingMetrics,
     /// Locked so that a scrape never sees a plan half recorded.
     state: Mutex<State>,
 }
@@ -76,7 +79,7 @@ impl Metrics {
         }
         let (quantiles, gpus) = Default::default();
         let state = State { series, quantiles, gpus, max_nodes: limits.max_nodes, per_group };
-        Ok(Self { registry, state: Mutex::new(state) })
+        Ok(Self { registry, descheduling: DeschedulingMetrics::new()?, state: Mutex::new(state) })
     }
 
     /// Everything, in Prometheus' text format.
@@ -84,7 +87,7 @@ impl Metrics {
         let state = self.state.lock();
         let (families, quantiles) = (self.registry.gather(), state.quantiles.render());
         drop(state);
-        Ok(TextEncoder.encode_to_string(&families)? + &quantiles)
+        Ok(TextEncoder.encode_to_string(&families)? + &quantiles + &self.descheduling.render()?)
     }
 }
 
@@ -94,6 +97,7 @@ impl Observer for Metrics {
         state.cluster(plan);
         state.groups(&plan.groups);
         state.pending(plan);
+        plan.descheduling.iter().for_each(|pass| self.descheduling.planned(pass));
         state.active(&["scaleUp"]);
         if let Some(scale_down) = &plan.scale_down {
             state.scale_down(scale_down);
@@ -136,6 +140,7 @@ impl Observer for Metrics {
                 let result = if result.is_ok() { "succeeded" } else { "failed" };
                 add(&series.evicted_pods_total, &[result], 1);
             }
+            Outcome::Descheduled(eviction, answer) => self.descheduling.answered(eviction, answer),
             Outcome::Removed(removal, Ok(())) => {
                 let counters =
                     [&series.scaled_down_nodes_total, &series.scaled_down_gpu_nodes_total];

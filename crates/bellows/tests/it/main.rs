@@ -3,6 +3,7 @@
 
 #[cfg(feature = "kwok")]
 mod command_line;
+mod deschedule;
 #[cfg(feature = "kwok")]
 mod replicas;
 mod simulate;

@@ -12,9 +12,12 @@ use crate::report::{events, logs};
 impl Control {
     pub(super) fn plan_and_act(&mut self) {
         let (scope, began) = (self.pace.begin_plan(), Instant::now());
-        let plan = self.decide(|snapshot, memory, input| {
+        let mut plan = self.decide(|snapshot, memory, input| {
             bellows_planner::plan(snapshot, memory, input, scope)
         });
+        if scope == Scope::Everything {
+            self.plan_descheduling(&mut plan);
+        }
         self.pace.plan_took(began.elapsed());
         self.observer.planned(&plan, began.elapsed());
         self.ledger.learn_from(&plan);
@@ -29,6 +32,7 @@ impl Control {
             .iter()
             .flat_map(|it| &it.removals)
             .for_each(|removal| self.start_removal(removal));
+        self.start_descheduling(&plan);
         self.start_cleanups(&plan);
         self.start_node_edits(&plan);
         self.ask_extenders(&plan);

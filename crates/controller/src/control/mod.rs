@@ -2,6 +2,7 @@
 //! a task beside it and reports back, so nothing waits behind anything slow.
 
 mod act;
+pub(crate) mod deschedule;
 mod observe;
 mod pace;
 mod results;
@@ -25,6 +26,7 @@ use rustc_hash::FxHashSet;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until, timeout};
 
+use deschedule::Passes;
 use observe::Readings;
 use pace::Pace;
 use results::Done;
@@ -57,6 +59,7 @@ struct Control {
     answers: Answers,
     expander_answer: Option<ExpanderAnswer>,
     is_asking_expander: bool,
+    passes: Option<Passes>,
 
     pace: Pace,
     readings: Readings,
@@ -76,7 +79,8 @@ pub(crate) async fn run(controller: Controller, shutdown: impl Future<Output = (
     let (mut control, mut questions) = Control::new(controller);
     let watches = control.watches();
     control.stale = watches.iter().map(|watch| watch.kind).collect();
-    let mut changes = control.cluster.watch(watches, Detail::Compact);
+    let detail = if control.passes.is_some() { Detail::Full } else { Detail::Compact };
+    let mut changes = control.cluster.watch(watches, detail);
     control.load_state();
 
     let mut shutdown = std::pin::pin!(shutdown);
@@ -145,6 +149,7 @@ impl Control {
             observer,
             extenders,
             expander,
+            descheduling,
         } = controller;
         let (settings, writer) = (Arc::new(settings), Writer::new(provider.cloud.clone()));
         let (ask, questions) = mpsc::unbounded_channel();
@@ -173,6 +178,7 @@ impl Control {
             answers: Answers::default(),
             expander_answer: None,
             is_asking_expander: false,
+            passes: descheduling.map(Passes::new),
             pace: Pace::default(),
             readings: Readings::new(),
             saving: Saving::default(),

@@ -52,8 +52,10 @@ impl Readings {
 
 impl Control {
     pub(super) fn watches(&self) -> Vec<Watch> {
-        let mut watches: Vec<Watch> =
-            self.snapshot.watches().into_iter().map(Watch::from).collect();
+        let mut kinds = self.snapshot.watches();
+        let for_policy = self.passes.iter().flat_map(|passes| passes.policy().watches());
+        kinds.extend(for_policy.filter(|kind| !kinds.contains(kind)).collect::<Vec<_>>());
+        let mut watches: Vec<Watch> = kinds.into_iter().map(Watch::from).collect();
         if self.settings.planner.scale_up.expanders.contains(Expander::Priority) {
             let only = Some((self.settings.namespace.as_str().into(), PRIORITY_CONFIG_MAP.into()));
             watches.push(Watch { kind: &Kind::CONFIG_MAP, only });

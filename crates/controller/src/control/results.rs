@@ -10,6 +10,7 @@ use bellows_core::{Node, Uid};
 use bellows_planner::{Cleanup, ExpanderAnswer, Memory, Removal, ScaleUp, Scope};
 
 use super::Control;
+use super::deschedule::Step;
 use crate::Outcome;
 use crate::cloud::Reading;
 use crate::drain::DrainError;
@@ -25,6 +26,7 @@ pub(super) enum Done {
     Edited(Arc<Node>, NodeEdit, Result<(), ClusterError>),
     Verdicts(Vec<Uid>, Verdicts),
     Expanded(ExpanderAnswer),
+    Descheduling(Box<Step>),
 }
 
 impl Control {
@@ -55,6 +57,7 @@ impl Control {
                     self.pace.want(Scope::ScaleUp, Duration::ZERO);
                 }
             }
+            Done::Descheduling(step) => self.step_ended(*step),
             Done::Expanded(answer) => {
                 (self.is_asking_expander, self.expander_answer) = (false, Some(answer));
                 self.pace.want(Scope::ScaleUp, Duration::ZERO);

@@ -26,8 +26,8 @@ pub(crate) struct Turn<'t, 'a> {
     plugin: &'static str,
     priority_threshold: i64,
     nodes: Arc<[NodeId]>,
-    /// Predictions that failed since the last eviction, which replicas on the same node share.
-    failed: FxHashMap<(Interned<PodClass>, NodeId), Obstacle>,
+    /// Predictions that failed since the last eviction, by class, node and reason to move.
+    failed: FxHashMap<(Interned<PodClass>, NodeId, String), Obstacle>,
 }
 
 impl<'t, 'a> Turn<'t, 'a> {
@@ -124,7 +124,7 @@ impl<'t, 'a> Turn<'t, 'a> {
             if candidate.pod.is_finished() {
                 return Ok(None);
             }
-            self.try_out(candidate, |turn, query| turn.any_landing(candidate, query))
+            self.try_out(candidate, "", |turn, query| turn.any_landing(candidate, query))
         });
         self.conclude(candidate, reason, planned, None);
     }
@@ -146,7 +146,7 @@ impl<'t, 'a> Turn<'t, 'a> {
                 let others = self.pass.staying.iter().filter(|id| **id != candidate.node);
                 improvements
                     .extend(others.filter(|id| better(**id, self.node(**id))).map(|id| id.index()));
-                self.try_out(candidate, |turn, query| {
+                self.try_out(candidate, &reason, |turn, query| {
                     turn.better_landing(candidate, query, prediction, &improvements)
                 })
             });
@@ -169,9 +169,10 @@ impl<'t, 'a> Turn<'t, 'a> {
     fn try_out(
         &mut self,
         Candidate { pod, node }: &Candidate,
+        reason: &str,
         land: impl FnOnce(&mut Self, &Query) -> Result<Option<NodeId>, Obstacle>,
     ) -> Result<Option<NodeId>, Obstacle> {
-        let key = (pod.class.clone(), *node);
+        let key = (pod.class.clone(), *node, reason.to_owned());
         // Measured usage and extenders' verdicts differ from one replica to the next.
         let is_typical = pod.remainder.is_none()
             && self.usage().measured.is_none()

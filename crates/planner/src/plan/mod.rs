@@ -31,6 +31,8 @@ pub struct Plan {
     pub pending: Vec<PendingPods>,
     /// What becomes of each node, unless only scale-up was asked for.
     pub scale_down: Option<ScaleDown>,
+    /// The descheduler's evictions, if a pass of it goes with this plan.
+    pub descheduling: Option<bellows_descheduler::Descheduling>,
     /// Taints to add and remove, besides those of the drains.
     pub node_edits: Vec<(Arc<Node>, NodeEdit)>,
     /// Purchases that came to nothing, to be given up.

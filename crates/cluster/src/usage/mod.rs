@@ -1,0 +1,48 @@
+//! Measures how much of each node is in use, for descheduling.
+
+mod metrics_api;
+mod prometheus;
+
+use async_trait::async_trait;
+use bellows_descheduler::{Policy, Prometheus, Usage, UsageNeeds, UsageSource};
+
+use crate::Kubernetes;
+use crate::api::Api;
+
+/// Reads the metrics API and Prometheus.
+pub struct UsageClient {
+    api: Api,
+    needs: UsageNeeds,
+    prometheus: Option<Prometheus>,
+}
+
+impl UsageClient {
+    /// A client for what the policy measures, if it measures anything.
+    pub fn new(cluster: &Kubernetes, policy: &Policy) -> Option<Self> {
+        let (needs, prometheus) = (policy.usage_needs().clone(), policy.prometheus().cloned());
+        (needs != UsageNeeds::default()).then(|| Self {
+            api: cluster.api.clone(),
+            needs,
+            prometheus,
+        })
+    }
+}
+
+#[async_trait]
+impl UsageSource for UsageClient {
+    async fn read(&self) -> Usage {
+        let mut usage = Usage::default();
+        if self.needs.metrics_api {
+            let measured = metrics_api::read(&self.api).await;
+            usage.measured = measured.inspect_err(|error| tracing::warn!("{error}")).ok();
+        }
+        let Some(server) = &self.prometheus else { return usage };
+        for query in &self.needs.queries {
+            match prometheus::shares(&self.api, server, query).await {
+                Ok(shares) => drop(usage.shares.insert(query.clone(), shares)),
+                Err(why) => tracing::warn!(query, "could not query Prometheus: {why}"),
+            }
+        }
+        usage
+    }
+}
