@@ -7,7 +7,7 @@ use bellows_core::provider::{GroupId, NodeGroup, Provider, Template};
 use bellows_core::{Sym, Time};
 use rustc_hash::FxHashMap;
 
-use crate::Settings;
+use crate::{RemovalReason, Settings};
 
 /// Everything outside the cluster that a plan depends on.
 pub struct Input<'a> {
@@ -73,6 +73,8 @@ pub struct Drain {
     pub node: Sym,
     /// Whether it began with no pod to evict.
     pub empty: bool,
+    /// Why the node goes.
+    pub reason: RemovalReason,
 }
 
 /// The gRPC expander's choice.

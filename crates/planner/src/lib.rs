@@ -4,6 +4,7 @@
 //! before it returns. What it must know next time, it writes to its [`Memory`].
 
 mod census;
+mod consolidation;
 mod input;
 mod limits;
 mod memory;

@@ -1,5 +1,6 @@
 //! The autoscaler's command line: its flags, what they must have in common, and the files they name.
 
+pub mod file;
 mod process;
 mod scaling;
 #[cfg(test)]
@@ -41,6 +42,7 @@ pub struct Config {
     pub address: Address,
     pub health: Patience,
     pub group_metrics: bool,
+    config_file: Option<PathBuf>,
     pub scheduler_files: Vec<PathBuf>,
     pub descheduling_interval: Duration,
     policy_file: Option<PathBuf>,
@@ -118,6 +120,10 @@ impl Config {
         self.provider.env = std::env::vars_os()
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
             .collect();
+        if let Some(path) = &self.config_file {
+            file::apply(path, &mut self.controller.planner)
+                .map_err(|error| UsageError(format!("--config: {error}")))?;
+        }
         self.warn(given);
         self.check().map_err(UsageError)
     }
@@ -130,6 +136,10 @@ impl Config {
         given.warnings.extend(self.logging.warning().map(str::to_owned));
         if !self.uses_grpc_expander() && self.expander_url.is_some() {
             given.warnings.push("--grpc-expander-url has no effect without --expander=grpc".into());
+        }
+        let consolidation = &self.controller.planner.consolidation;
+        if consolidation.max_node_age.is_some() && !consolidation.enabled {
+            given.warnings.push("maxNodeAge has no effect without --consolidation=true".into());
         }
         let Ok(chosen) = bellows_builder::select(self.provider_name.as_deref()) else { return };
         for bellows_builder::Flag { provider, flag } in bellows_builder::flags() {

@@ -10,7 +10,27 @@ type Target = Config;
 
 pub fn topics() -> Vec<Topic<Config>> {
     let (up, down) = (scale_up(), scale_down());
-    vec![limits(), up, balancing(), templates(), down, drains(), health(), scheduler(), absent()]
+    vec![
+        limits(),
+        up,
+        balancing(),
+        templates(),
+        down,
+        drains(),
+        own(),
+        health(),
+        scheduler(),
+        absent(),
+    ]
+}
+
+fn own() -> Topic<Config> {
+    topic! { "Cost and disruption":
+        "config" = "", set!(config_file),
+            "A file of prices, disruption budgets and maintenance windows. Bellows' own flag.";
+        "consolidation" = "false", set!(controller.planner.consolidation.enabled),
+            "Remove any node whose pods fit elsewhere, and replace nodes with cheaper ones. Bellows' own flag.";
+    }
 }
 
 fn limits() -> Topic<Config> {

@@ -13,7 +13,8 @@ use bellows_controller::{Observer, Outcome};
 use bellows_core::Clock;
 use bellows_core::provider::GroupId;
 use bellows_planner::{
-    CleanupAction, Gpus, GroupReport, Kept, Limits, Notice, Obstacle, Outlook, Plan, ScaleDown,
+    CleanupAction, Gpus, GroupReport, Kept, Limits, Notice, Obstacle, Outlook, Plan, PriceSource,
+    ScaleDown,
 };
 use parking_lot::Mutex;
 use prometheus::{CounterVec, GaugeVec, Registry, TextEncoder};
@@ -144,7 +145,13 @@ impl Observer for Metrics {
             Outcome::Removed(removal, Ok(())) => {
                 let counters =
                     [&series.scaled_down_nodes_total, &series.scaled_down_gpu_nodes_total];
-                state.count(counters, Some(&removal.reason.to_string()), &removal.group, 1);
+                let reason = removal.reason.to_string();
+                state.count(counters, Some(&reason), &removal.group, 1);
+                set(&series.last_removal_hourly_saving, &[&reason], removal.saving);
+                series
+                    .removal_hourly_savings_total
+                    .with_label_values(&[&reason])
+                    .inc_by(removal.saving.max(0.0));
             }
             Outcome::CleanedUp(cleanup, Ok(())) => state.cleaned_up(&cleanup.action),
             Outcome::CleanedUp(_, Err(_)) => add(&series.errors_total, &[CLOUD_ERROR], 1),
@@ -165,6 +172,11 @@ impl State {
         set(&series.cluster_safe_to_autoscale, &[], plan.cluster.healthy);
         set(&series.cluster_cpu_current_cores, &[], plan.cluster.cpu as f64 / 1000.0);
         set(&series.cluster_memory_current_bytes, &[], plan.cluster.memory as f64);
+        series.hourly_cost.reset();
+        if let Some(cost) = plan.cluster.cost {
+            let source = if cost.source == PriceSource::Estimate { "estimate" } else { "prices" };
+            set(&series.hourly_cost, &[source], cost.hourly);
+        }
         set(&series.pending_node_deletions, &[], nodes.being_deleted);
         for (state, count) in [
             ("ready", nodes.ready),

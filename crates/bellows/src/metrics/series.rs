@@ -1,4 +1,4 @@
-//! The names, labels and types of the metrics, which are Cluster Autoscaler's.
+//! The names, labels and types of the metrics, which are Cluster Autoscaler's but for those of cost.
 
 use prometheus::{
     CounterVec, GaugeVec, HistogramOpts, HistogramVec, Opts, Registry, exponential_buckets,
@@ -44,6 +44,9 @@ series! {
     GaugeVec node_group_target_count [node_group] "A group's target size.";
     GaugeVec node_group_healthiness [node_group] "1 if few enough of a group's nodes are unready.";
     GaugeVec node_group_backoff_status [node_group, reason] "1 while a group rests after a failure.";
+    GaugeVec hourly_cost [source] "The price of an hour of the groups' nodes, and whether it is an estimate.";
+    GaugeVec last_removal_hourly_saving [reason] "What the latest removal saves an hour, net of its replacements.";
+    CounterVec removal_hourly_savings_total [reason] "The same, added up over all removals that saved.";
     CounterVec errors_total [r#type] "Failed scans and calls.";
     CounterVec scaled_up_nodes_total [gpu_resource_name, gpu_name, dra_drivers] "Nodes asked for.";
     CounterVec scaled_up_gpu_nodes_total [gpu_resource_name, gpu_name] "GPU nodes asked for.";

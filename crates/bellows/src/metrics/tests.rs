@@ -83,6 +83,7 @@ fn outcomes_are_counted_under_their_groups_gpus() {
         instance: "i".into(),
         reason: RemovalReason::Empty,
         utilization: 0.0,
+        saving: 0.25,
         unneeded_since: Time::default(),
         moves: Vec::new(),
     };

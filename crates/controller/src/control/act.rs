@@ -58,8 +58,11 @@ impl Control {
     }
 
     fn start_removal(&mut self, removal: &Removal) {
-        self.draining
-            .push(Drain { node: removal.node.name.clone(), empty: removal.moves.is_empty() });
+        self.draining.push(Drain {
+            node: removal.node.name.clone(),
+            empty: removal.moves.is_empty(),
+            reason: removal.reason,
+        });
         let (drains, removal) = (self.drains.clone(), removal.clone());
         self.start(async move {
             let result = drains.remove(&removal).await;

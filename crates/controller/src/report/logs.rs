@@ -12,6 +12,14 @@ pub(crate) fn plan(plan: &Plan) {
         let utilization = format!("{:.2}", it.utilization);
         tracing::info!(node = %it.node.name, group = %it.group, reason = %it.reason, utilization, pods = it.moves.len(), "scale-down");
     }
+    for it in plan.scale_down.iter().flat_map(|scale_down| &scale_down.replacements) {
+        let nodes: Vec<&str> = it.nodes.iter().map(|node| node.name.as_str()).collect();
+        let with: Vec<_> =
+            it.bought.iter().map(|(group, count)| format!("{count} of {group}")).collect();
+        let (nodes, with, saving) =
+            (nodes.join(", "), with.join(", "), format!("{:.4}", it.saving));
+        tracing::info!(nodes, with, reason = %it.reason, saving, "replacing");
+    }
     for notice in &plan.notices {
         match notice {
             Notice::ScaleUpFailed(group, failure) => {

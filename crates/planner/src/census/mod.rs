@@ -55,6 +55,7 @@ pub(crate) struct GroupState<'a> {
     pub(crate) healthy: bool,
     pub(crate) backoff: Option<BackoffReport>,
     pub(crate) blueprint: Option<Blueprint>,
+    pub(crate) price: Option<Price>,
 }
 
 impl<'a> Census<'a> {
@@ -68,6 +69,9 @@ impl<'a> Census<'a> {
         let mut census = Self::observe(snapshot, memory, input);
         instances::reconcile(&mut census, memory, input, plan);
         templates::assign(&mut census, snapshot, memory, input);
+        for group in &mut census.groups {
+            group.price = group.find_price(input);
+        }
         plan.cluster = census.cluster_report();
         plan.groups = census.groups.iter().map(|group| census.group_report(group, input)).collect();
         census
@@ -124,6 +128,13 @@ impl<'a> Census<'a> {
         self.groups[member.group?].blueprint.as_ref()
     }
 
+    /// Values devices that are wanted or scarce, as well as CPU, memory and GPUs.
+    pub(crate) fn tariff(&self, is_wanted: impl Fn(&Sym) -> bool) -> Tariff {
+        let machines =
+            self.groups.iter().filter_map(|group| Some(&group.blueprint.as_ref()?.node.capacity));
+        Tariff::for_machines(machines, is_wanted)
+    }
+
     fn cluster_report(&self) -> ClusterReport {
         let mut report = ClusterReport { healthy: self.healthy, ..ClusterReport::default() };
         for member in &self.members {
@@ -132,6 +143,13 @@ impl<'a> Census<'a> {
             report.memory = report.memory.saturating_add(member.node.capacity.memory);
         }
         for group in &self.groups {
+            if let Some(price) = group.price.filter(|_| !group.members.is_empty()) {
+                let cost = report.cost.get_or_insert(Price { hourly: 0.0, ..price });
+                cost.hourly += price.hourly * group.members.len() as f64;
+                if price.source == PriceSource::Estimate {
+                    cost.source = price.source;
+                }
+            }
             report.nodes.unregistered += group.counts.unregistered;
             report.nodes.long_unregistered += group.counts.long_unregistered;
         }
@@ -155,7 +173,7 @@ impl<'a> Census<'a> {
             healthy: group.healthy,
             backoff: group.backoff.clone(),
             gpus: template.as_ref().and_then(|node| Gpus::of(node, input.cloud.gpu_label.as_ref())),
-            price: group.price(),
+            price: group.price,
             template,
         }
     }
@@ -186,6 +204,7 @@ impl<'a> GroupState<'a> {
             healthy: true,
             backoff: None,
             blueprint: None,
+            price: None,
         }
     }
 
@@ -212,12 +231,21 @@ impl<'a> GroupState<'a> {
             && (expected.is_some_and(similar) || declared.is_some_and(similar))
     }
 
-    pub(crate) fn price(&self) -> Option<Price> {
+    fn find_price(&self, input: &Input<'_>) -> Option<Price> {
+        let node = self.blueprint.as_ref().map(|blueprint| &*blueprint.node);
+        let priced = |source| move |hourly| Price { hourly, source };
         let quoted = self.cloud.price.filter(|price| price.is_finite() && *price >= 0.0);
-        quoted.map(|hourly| Price { hourly, source: PriceSource::Provider }).or_else(|| {
-            let hourly = Tariff::default().value(&self.blueprint.as_ref()?.node.capacity);
-            Some(Price { hourly, source: PriceSource::Estimate })
-        })
+        (quoted.map(priced(PriceSource::Provider)))
+            .or_else(|| input.settings.prices.of(self.id(), node).map(priced(PriceSource::Config)))
+            .or_else(|| {
+                node.map(|node| Tariff::default().value(&node.capacity))
+                    .map(priced(PriceSource::Estimate))
+            })
+    }
+
+    /// The price of a node and an hour; zero for a group of which nothing is known.
+    pub(crate) fn hourly(&self) -> f64 {
+        self.price.map_or(0.0, |price| price.hourly)
     }
 }
 
@@ -262,6 +290,7 @@ fn forget_what_is_gone(snapshot: &Snapshot, memory: &mut Memory, input: &Input<'
         .filter(|(name, at)| is_same_node(name, **at) && input.now.since(**at) < patience);
     memory.deleted = lingering.map(|(name, at)| (name.clone(), *at)).collect();
     memory.failed_drains.retain(|name, _| exists(name));
+    memory.scratch.irreplaceable.retain(|name, until| exists(name) && input.now < *until);
     memory.scratch.unremovable.retain(|name, (until, _)| exists(name) && input.now < *until);
     if !input.cloud.groups.is_empty() {
         memory.groups.retain(|id, _| {

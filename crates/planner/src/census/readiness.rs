@@ -1,8 +1,10 @@
 //! Whether a node can run pods, will soon, or should have by now.
 
+use std::cell::LazyCell;
 use std::time::Duration;
 
-use bellows_core::{LabelSet, Node, Sym, Taint, keys};
+use bellows_core::pod::Placement;
+use bellows_core::{Interned, LabelSet, Node, PodClass, Selector, Sym, Taint, keys};
 use bellows_scheduling::Snapshot;
 use rustc_hash::FxHashSet;
 
@@ -80,6 +82,9 @@ pub(super) fn classify(
 ) {
     let draining: FxHashSet<&Sym> = input.drains.iter().map(|drain| &drain.node).collect();
     let started_before = std::mem::take(&mut memory.scratch.started);
+    let waiting = LazyCell::new(|| {
+        snapshot.unbound_pods().map(|pod| (pod.class.clone(), !pod.claims().is_empty())).collect()
+    });
     for member in members {
         let node = &member.node;
         let group = member.group.map(|index| &groups[index]);
@@ -103,7 +108,7 @@ pub(super) fn classify(
             expected.is_some_and(|expected| {
                 lacks_resources(node, expected)
                     || (age < LABEL_AND_TAINT_PATIENCE
-                        && (lacks_labels(node, expected)
+                        && (lacks_labels(node, expected, &waiting)
                             || (has_extra_taints(node, expected, input) && !is_in_use())))
             })
         };
@@ -162,11 +167,30 @@ fn lacks_resources(node: &Node, expected: &Node) -> bool {
         .any(|(name, _)| node.allocatable.extended_amount(name) == 0)
 }
 
-fn lacks_labels(node: &Node, expected: &Node) -> bool {
-    expected
+/// Templates often carry labels that real nodes never get, so only one that a pod waits for counts.
+fn lacks_labels(
+    node: &Node,
+    expected: &Node,
+    waiting: &FxHashSet<(Interned<PodClass>, bool)>,
+) -> bool {
+    let mut missing = expected
         .labels
         .iter()
-        .any(|(key, _)| node.labels.label(key).is_none() && *key != keys::HOSTNAME)
+        .map(|(key, _)| key)
+        .filter(|key| node.labels.label(key).is_none() && **key != keys::HOSTNAME);
+    // A volume may be tied to any label.
+    missing.any(|key| {
+        waiting.iter().any(|(class, has_claims)| *has_claims || depends_on(&class.placement, key))
+    })
+}
+
+fn depends_on(placement: &Placement, key: &Sym) -> bool {
+    let terms =
+        placement.required_nodes.iter().flat_map(|selector| &selector.0).map(|term| &term.labels);
+    let mut requirements = terms.chain([&placement.node_selector]).flat_map(Selector::requirements);
+    requirements.any(|requirement| requirement.key == *key)
+        || placement.spread.iter().any(|constraint| constraint.topology_key == *key)
+        || placement.affinity.required.iter().any(|term| term.topology_key == *key)
 }
 
 fn has_extra_taints(node: &Node, expected: &Node, input: &Input<'_>) -> bool {

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 pub use stored::StateError;
 
-use crate::{BackoffReport, HealthSettings, Kept, Settings};
+use crate::{BackoffReport, HealthSettings, Kept, RemovalReason, Settings};
 
 /// The planner's memory. Losing it only restarts timers: all else is read from the cluster and cloud.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -28,6 +28,9 @@ pub struct Memory {
     /// By the oldest pod of each set of like pending pods.
     #[serde(serialize_with = "stored::serious_disputes")]
     pub(crate) disputes: BTreeMap<Uid, Dispute>,
+    /// By node name.
+    pub(crate) replaceable_since: BTreeMap<Sym, Time>,
+    pub(crate) swap: Option<Swap>,
     #[serde(skip)]
     pub(crate) scratch: Scratch,
 }
@@ -39,6 +42,8 @@ pub(crate) struct Scratch {
     pub(crate) started: FxHashSet<Uid>,
     /// Nodes whose pods had no place, with when to try again.
     pub(crate) unremovable: FxHashMap<Sym, (Time, Kept)>,
+    /// Nodes for which no replacement was found, with when to look again.
+    pub(crate) irreplaceable: FxHashMap<Sym, Time>,
     /// Since when each node has had a drain's taint and no drain.
     pub(crate) abandoned_since: FxHashMap<Sym, Time>,
     pub(crate) reported_schedulers: BTreeSet<Sym>,
@@ -121,6 +126,23 @@ pub(crate) struct Promise {
     pub(crate) created_by: Time,
 }
 
+/// The replacements that are under way. They begin together, and the next wait for them all.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Swap {
+    pub(crate) since: Time,
+    /// The groups that were grown.
+    pub(crate) groups: BTreeSet<GroupId>,
+    /// The nodes that have yet to go, by name.
+    pub(crate) nodes: BTreeMap<Sym, Swapped>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Swapped {
+    pub(crate) reason: RemovalReason,
+    pub(crate) saving: f64,
+}
+
 /// A template taken from a real node.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -157,6 +179,10 @@ impl GroupMemory {
         let GroupFailure { backoff, code, message, out_of_resources } = self.failure.clone()?;
         let failure = Failure { code, message, out_of_resources };
         (now < backoff.until()).then_some(BackoffReport { until: backoff.until(), failure })
+    }
+
+    pub(crate) fn increase_asked(&mut self) {
+        (self.reported_failure_seen, self.short_since) = (false, None);
     }
 
     pub(crate) fn last_failure(&self) -> Option<Time> {
@@ -207,10 +233,7 @@ impl Memory {
 
     /// A drain was given up. Each further failure on the node doubles the pause before the next try.
     pub fn drain_failed(&mut self, node: &Sym, group: &GroupId, now: Time, settings: &Settings) {
-        let first = settings.scale_down.unremovable_recheck;
-        let pause =
-            Backoff::after(self.failed_drains.get(node).copied(), now, first, LONGEST_DRAIN_PAUSE);
-        self.failed_drains.insert(node.clone(), pause);
+        self.pause_node(node, now, settings);
         self.group(group).last_drain_failure = Some(now);
     }
 
@@ -218,6 +241,13 @@ impl Memory {
     pub fn node_deleted(&mut self, node: &Sym, group: &GroupId, now: Time) {
         self.deleted.insert(node.clone(), now);
         self.group(group).last_scale_down = Some(now);
+    }
+
+    pub(crate) fn pause_node(&mut self, node: &Sym, now: Time, settings: &Settings) {
+        let first = settings.scale_down.unremovable_recheck;
+        let pause =
+            Backoff::after(self.failed_drains.get(node).copied(), now, first, LONGEST_DRAIN_PAUSE);
+        self.failed_drains.insert(node.clone(), pause);
     }
 
     pub(crate) fn group(&mut self, id: &GroupId) -> &mut GroupMemory {

@@ -48,7 +48,7 @@ impl Memory {
         }
         let cuts: [fn(&mut Self); 5] = [
             |memory| memory.groups.values_mut().for_each(|group| group.strays.clear()),
-            |memory| memory.unneeded_since.clear(),
+            |memory| (memory.unneeded_since, memory.replaceable_since) = Default::default(),
             |memory| memory.groups.values_mut().for_each(|group| group.promises.clear()),
             |memory| memory.groups.values_mut().for_each(|group| group.template = None),
             |memory| *memory = Self::default(),

@@ -56,6 +56,12 @@ pub enum Kept {
     AwaitsCompletion(Arc<Pod>),
     /// It is unneeded, and waits for other removals to end.
     AwaitsTurn,
+    /// It could go, but no maintenance window allows that now.
+    OutsideWindow,
+    /// Others could take its place, and are bought if that stays so until this time.
+    ReplaceableUntil(Time),
+    /// It is being replaced, or is a replacement, and the swap has not got to it yet.
+    InReplacement,
 }
 
 impl Kept {
@@ -67,6 +73,7 @@ impl Kept {
                 | Self::CoolingDown(..)
                 | Self::AwaitsCompletion(_)
                 | Self::AwaitsTurn
+                | Self::OutsideWindow
         )
     }
 
@@ -78,7 +85,7 @@ impl Kept {
             Self::DisabledByAnnotation => "ScaleDownDisabledAnnotation",
             Self::Leaving => "CurrentlyBeingDeleted",
             Self::NotUnderstood(_) | Self::GroupUnreadable | Self::Unhealthy => "UnexpectedError",
-            Self::Utilized { .. } | Self::Destination => "NotUnderutilized",
+            Self::Utilized { .. } | Self::Destination | Self::InReplacement => "NotUnderutilized",
             Self::MinSize(_) => "NodeGroupMinSizeReached",
             Self::Limit(_) => "MinimalResourceLimitExceeded",
             Self::GroupNeeded => "AtomicScaleDownFailed",
@@ -86,6 +93,8 @@ impl Kept {
             Self::NoPlace(_) => "NoPlaceToMovePods",
             Self::DrainFailed(_) | Self::TaintRemoved => "RecentlyUnremovable",
             Self::NotRunning
+            | Self::OutsideWindow
+            | Self::ReplaceableUntil(_)
             | Self::UnneededUntil(_)
             | Self::CoolingDown(..)
             | Self::AwaitsTurn => "NotUnneededLongEnough",
@@ -141,6 +150,13 @@ impl fmt::Display for Kept {
             Self::AwaitsCompletion(pod) => {
                 write!(f, "it is unneeded, and goes once pod {pod} has finished")
             }
+            Self::OutsideWindow => {
+                f.write_str("it is unneeded, and waits for a maintenance window")
+            }
+            Self::ReplaceableUntil(until) => {
+                write!(f, "it is worth replacing, and will be if it stays so until {until}")
+            }
+            Self::InReplacement => f.write_str("it is part of a replacement that is under way"),
             Self::AwaitsTurn => f.write_str("it is unneeded, and waits for other removals to end"),
         }
     }

@@ -58,7 +58,7 @@ pub struct ScaleUp {
     pub count: u32,
     /// How many of those only bring it up to its minimum.
     pub for_minimum: u32,
-    /// The pods that they are for.
+    /// The pending pods that they are for. Nodes that replace others have none.
     pub pods: Vec<Arc<Pod>>,
 }
 
@@ -67,6 +67,8 @@ pub struct ScaleUp {
 pub struct ScaleDown {
     /// Nodes to drain and delete now.
     pub removals: Vec<Removal>,
+    /// Nodes whose replacements this plan buys. They are drained once those are ready.
+    pub replacements: Vec<Replacement>,
     /// Every other node, with what keeps it.
     pub kept: Vec<(Arc<Node>, Kept)>,
     /// Whether a `--scale-down-delay-after-*` flag holds up removals in some group.
@@ -79,6 +81,19 @@ impl ScaleDown {
         let waiting = self.kept.iter().filter(|(_, why)| why.is_unneeded()).map(|(node, _)| node);
         self.removals.iter().map(|removal| &removal.node).chain(waiting)
     }
+}
+
+/// Nodes to swap for others.
+#[derive(Debug, Clone)]
+pub struct Replacement {
+    /// The nodes that will go.
+    pub nodes: Vec<Arc<Node>>,
+    /// How many nodes of which groups take their place. The plan's scale-ups include them.
+    pub bought: Vec<(GroupId, u32)>,
+    /// Why.
+    pub reason: RemovalReason,
+    /// What it saves an hour. Replacing a node for its age may cost more.
+    pub saving: f64,
 }
 
 /// A node to drain and delete.
@@ -94,6 +109,8 @@ pub struct Removal {
     pub reason: RemovalReason,
     /// The share of it that pods ask for.
     pub utilization: f64,
+    /// What it saves an hour, net of its share of any replacements.
+    pub saving: f64,
     /// Since when it has been unneeded.
     pub unneeded_since: Time,
     /// The pods to evict, each with the node where its replacement should land.
@@ -101,7 +118,8 @@ pub struct Removal {
 }
 
 /// Why a node goes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum RemovalReason {
     /// It runs nothing that has to move.
@@ -110,6 +128,10 @@ pub enum RemovalReason {
     Underutilized,
     /// It has been unready for long.
     Unready,
+    /// Its pods run for less elsewhere, or on a group that is preferred.
+    Consolidated,
+    /// It is older than the maximum node age.
+    Expired,
 }
 
 impl fmt::Display for RemovalReason {
@@ -118,6 +140,8 @@ impl fmt::Display for RemovalReason {
             Self::Empty => "empty",
             Self::Underutilized => "underutilized",
             Self::Unready => "unready",
+            Self::Consolidated => "consolidated",
+            Self::Expired => "expired",
         })
     }
 }

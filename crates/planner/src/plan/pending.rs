@@ -28,6 +28,9 @@ pub enum Outlook {
     AwaitsNode,
     /// This plan buys a node for it.
     TriggersScaleUp(GroupId),
+    /// The scheduler is expected to give the room that is being bought to other pods first. A node
+    /// for it is bought once that has happened, when they can no longer take it.
+    NextRound,
     /// It is too young to buy a node until this time.
     TooNew(Time),
     /// It waits for the answer of a scheduler extender or the gRPC expander.
@@ -52,6 +55,7 @@ impl fmt::Display for Outlook {
             Self::FitsExisting => f.write_str("fits on an existing node"),
             Self::AwaitsNode => f.write_str("waits for a node that is on its way"),
             Self::TriggersScaleUp(group) => write!(f, "gets a new node in {group}"),
+            Self::NextRound => f.write_str("gets a node once smaller pods have been placed, or they would take it"),
             Self::TooNew(until) => write!(f, "too new to cause a scale-up until {until}"),
             Self::AwaitsAnswer => f.write_str("waits for the answer of an extender or expander"),
             Self::ExtenderUnavailable(why) => write!(f, "its scheduler's extender is unavailable: {why}"),

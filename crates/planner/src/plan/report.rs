@@ -16,6 +16,8 @@ pub struct ClusterReport {
     pub cpu: i64,
     /// The memory capacity of its nodes, in bytes.
     pub memory: i64,
+    /// The hourly price of the groups' nodes. It is an estimate if any of their prices is.
+    pub cost: Option<Price>,
 }
 
 /// One node group.
@@ -121,6 +123,8 @@ pub struct Price {
 pub enum PriceSource {
     /// The cloud provider.
     Provider,
+    /// The user's `--config` file.
+    Config,
     /// An estimate from the node's resources.
     Estimate,
 }

@@ -13,14 +13,14 @@ use crate::census::Census;
 use crate::{Blocker, Input};
 
 #[derive(Default)]
-pub(super) struct Budgets {
+pub(crate) struct Budgets {
     /// By namespace and name: how many evictions drains have yet to ask for. Zero while a drain's
     /// evicted pods are stopping.
     claimed: FxHashMap<(Sym, Sym), i64>,
 }
 
 impl Budgets {
-    pub(super) fn net_of_drains(
+    pub(crate) fn net_of_drains(
         snapshot: &Snapshot,
         census: &Census<'_>,
         input: &Input<'_>,
@@ -39,7 +39,7 @@ impl Budgets {
         budgets
     }
 
-    pub(super) fn claim<'a>(
+    pub(crate) fn claim<'a>(
         &mut self,
         snapshot: &Snapshot,
         pods: impl Iterator<Item = &'a Arc<Pod>>,
@@ -52,7 +52,7 @@ impl Budgets {
     }
 
     /// What forbids the pod's eviction for longer than the running drains last.
-    pub(super) fn blocker(&self, snapshot: &Snapshot, pod: &Pod) -> Option<Blocker> {
+    pub(crate) fn blocker(&self, snapshot: &Snapshot, pod: &Pod) -> Option<Blocker> {
         let mut budgets = covering(snapshot, pod);
         let budget = budgets.next()?;
         if budgets.next().is_some() {
@@ -63,14 +63,14 @@ impl Budgets {
     }
 
     /// Whether the pod's budget has an eviction to spare now.
-    pub(super) fn can_spare(&self, snapshot: &Snapshot, pod: &Pod) -> bool {
+    pub(crate) fn can_spare(&self, snapshot: &Snapshot, pod: &Pod) -> bool {
         covering(snapshot, pod).all(|budget| {
             budget.disruptions_allowed > self.claimed.get(&key(budget)).copied().unwrap_or(0)
         })
     }
 }
 
-pub(super) fn covering<'a>(
+pub(crate) fn covering<'a>(
     snapshot: &'a Snapshot,
     pod: &'a Pod,
 ) -> impl Iterator<Item = &'a Arc<Budget>> {

@@ -17,18 +17,19 @@ use crate::{Gpus, Input, Kept, Memory};
 const LONGEST_WAIT_IN_A_DRAIN: Duration = Duration::from_secs(2 * 60);
 
 /// A node that could go, if its pods fit elsewhere.
-pub(super) struct Candidate<'a> {
-    pub(super) member: &'a Member<'a>,
+pub(crate) struct Candidate<'a> {
+    pub(crate) member: &'a Member<'a>,
     /// An index into the census's groups.
-    pub(super) group: usize,
-    pub(super) utilization: f64,
+    pub(crate) group: usize,
+    pub(crate) utilization: f64,
+    pub(crate) is_underused: bool,
     /// The pods to evict.
-    pub(super) pods: Vec<Arc<Pod>>,
+    pub(crate) pods: Vec<Arc<Pod>>,
     /// A pod that must be left to finish.
-    pub(super) finishing: Option<Arc<Pod>>,
+    pub(crate) finishing: Option<Arc<Pod>>,
 }
 
-pub(super) fn find<'a>(
+pub(crate) fn find<'a>(
     trial: &Trial<'_>,
     census: &'a Census<'a>,
     budgets: &Budgets,
@@ -87,12 +88,20 @@ fn examine<'a>(
         return Err(Kept::Destination);
     }
     let (utilization, threshold) = utilization(member, group, snapshot, input);
-    if utilization > threshold {
+    let is_underused = utilization <= threshold;
+    let may_consolidate = input.settings.consolidation.enabled && member.state == NodeState::Ready;
+    if !is_underused && !may_consolidate {
         return Err(Kept::Utilized { utilization, threshold });
     }
 
-    let mut candidate =
-        Candidate { member, group: index, utilization, pods: Vec::new(), finishing: None };
+    let mut candidate = Candidate {
+        member,
+        group: index,
+        utilization,
+        is_underused,
+        pods: Vec::new(),
+        finishing: None,
+    };
     for pod in snapshot.pods_on(member.id) {
         match blockers::role(pod, snapshot, input) {
             Role::Stopping
@@ -109,14 +118,7 @@ fn examine<'a>(
             },
         }
     }
-    match memory.scratch.unremovable.get(&node.name) {
-        Some((_, why @ Kept::NoPlace(pod)))
-            if candidate.pods.iter().any(|own| own.uid == pod.uid) =>
-        {
-            Err(why.clone())
-        }
-        _ => Ok(candidate),
-    }
+    Ok(candidate)
 }
 
 /// What keeps a node whatever runs on it.
@@ -149,7 +151,7 @@ fn may_go(
 }
 
 /// What the node's own object says against its removal.
-pub(super) fn is_removable(node: &Node) -> Result<(), Kept> {
+pub(crate) fn is_removable(node: &Node) -> Result<(), Kept> {
     if let Some(what) = &node.not_understood {
         return Err(Kept::NotUnderstood(what.clone()));
     }
@@ -196,14 +198,15 @@ fn utilization(
 }
 
 /// How much may still go before a group's or the cluster's minimum is reached.
-pub(super) struct Allowance<'a> {
+#[derive(Clone)]
+pub(crate) struct Allowance<'a> {
     census: &'a Census<'a>,
     sizes: Vec<u32>,
     usage: Usage<'a>,
 }
 
 impl<'a> Allowance<'a> {
-    pub(super) fn new(census: &'a Census<'a>, input: &Input<'a>) -> Self {
+    pub(crate) fn new(census: &'a Census<'a>, input: &Input<'a>) -> Self {
         // Nodes that are only on their way may never come, so they do not make up a minimum.
         let sizes = census
             .groups
@@ -213,7 +216,7 @@ impl<'a> Allowance<'a> {
         Self { census, sizes, usage: census.least_usage(input) }
     }
 
-    pub(super) fn check(&self, candidate: &Candidate<'_>) -> Result<(), Kept> {
+    pub(crate) fn check(&self, candidate: &Candidate<'_>) -> Result<(), Kept> {
         let min_size = self.census.groups[candidate.group].cloud.spec.min_size;
         if self.sizes[candidate.group] <= min_size {
             return Err(Kept::MinSize(min_size));
@@ -223,8 +226,16 @@ impl<'a> Allowance<'a> {
             .map_or(Ok(()), |flag| Err(Kept::Limit(flag)))
     }
 
-    pub(super) fn take(&mut self, candidate: &Candidate<'_>) {
-        self.sizes[candidate.group] -= 1;
+    /// Counts a node that is bought before others go.
+    pub(crate) fn add(&mut self, group: usize) {
+        self.sizes[group] += 1;
+        if let Some(blueprint) = &self.census.groups[group].blueprint {
+            self.usage.add(&blueprint.node, 1);
+        }
+    }
+
+    pub(crate) fn take(&mut self, candidate: &Candidate<'_>) {
+        self.sizes[candidate.group] = self.sizes[candidate.group].saturating_sub(1);
         self.usage.add(&candidate.member.node, -1);
     }
 }

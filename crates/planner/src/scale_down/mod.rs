@@ -2,29 +2,45 @@
 //!
 //! The first pass is optimistic: it asks whether each node's pods fit anywhere, and starts the
 //! node's timer. The second takes the few nodes that are due, and plays their drains through as the
-//! scheduler would.
+//! scheduler would. What is left may still be worth replacing, which is for consolidation.
 
 mod blockers;
 mod budgets;
 mod candidates;
+mod cooldown;
 mod drain_check;
 mod relocation;
 mod removals;
 mod taints;
+mod turns;
 
-use std::collections::BTreeMap;
+use bellows_core::{Time, keys};
 
-use bellows_core::{Sym, Time, keys};
-
+pub(crate) use candidates::{Allowance, Candidate};
+pub(crate) use cooldown::cooldown;
 pub use drain_check::{DrainCheck, DrainStep, check_drain};
+pub(crate) use relocation::Strategy;
 
 use budgets::Budgets;
-use candidates::{Allowance, Candidate};
-use relocation::{Relocation, Strategy};
+use relocation::Relocation;
+use turns::Turns;
 
 use crate::census::{Census, Member};
 use crate::room::Trial;
-use crate::{Blocker, Input, Kept, Memory, Plan, ScaleDown};
+use crate::{Blocker, Input, Kept, Memory, Plan, Removal, ScaleDown};
+
+/// One look at every node.
+pub(crate) struct Pass<'a, 's> {
+    pub(crate) trial: &'a mut Trial<'s>,
+    pub(crate) census: &'a Census<'a>,
+    pub(crate) input: &'a Input<'a>,
+    pub(crate) memory: &'a mut Memory,
+    pub(crate) relocation: Relocation<'a>,
+    pub(crate) budgets: Budgets,
+    pub(crate) turns: Turns<'a>,
+    pub(crate) allowance: Allowance<'a>,
+    pub(crate) result: ScaleDown,
+}
 
 pub(crate) fn plan(
     trial: &mut Trial<'_>,
@@ -33,101 +49,116 @@ pub(crate) fn plan(
     input: &Input<'_>,
     plan: &mut Plan,
 ) {
-    let mut result = ScaleDown::default();
-    let mut budgets = Budgets::net_of_drains(trial.snapshot, census, input);
+    let budgets = Budgets::net_of_drains(trial.snapshot, census, input);
     let mut relocation = Relocation::new(census, input);
     relocation.reserve_for_unbound_pods(trial);
     relocation.reserve_for_drains(trial);
-
+    let mut result = ScaleDown::default();
     let candidates = candidates::find(trial, census, &budgets, memory, input, &mut result.kept);
     relocation.avoid(&candidates);
-    let unneeded =
-        find_unneeded(candidates, trial, census, relocation.clone(), memory, input, &mut result);
 
-    let previous = std::mem::take(&mut memory.unneeded_since);
-    memory.unneeded_since = unneeded
-        .iter()
-        .map(|candidate| {
-            let node = &candidate.member.node;
-            let since =
-                previous.get(&node.name).copied().or_else(|| marked_since(candidate.member, input));
-            (node.name.clone(), since.unwrap_or(input.now))
-        })
-        .collect();
-    keep_timers_through_own_drains(&previous, &result, memory, input);
-    removals::choose(
-        unneeded,
-        trial,
-        census,
-        &mut relocation,
-        &mut budgets,
-        memory,
-        input,
-        &mut result,
-    );
+    let (turns, allowance) = (Turns::new(census, input), Allowance::new(census, input));
+    let mut pass =
+        Pass { trial, census, input, memory, relocation, budgets, turns, allowance, result };
+    let candidates = pass.continue_swap(candidates);
+    let (unneeded, mut needed) = pass.find_unneeded(candidates);
+    pass.run_timers(&unneeded);
+    needed.extend(pass.remove_due(unneeded));
+    pass.consolidate(needed, plan);
 
+    let result = pass.result;
     plan.node_edits = taints::edits(&result, trial.snapshot, census, memory, input);
     plan.scale_down = Some(result);
 }
 
-/// A drain uses up budgets until its pods' successors are ready. If that restarted the timers of other
-/// nodes, each would wait its full time after the one before.
-fn keep_timers_through_own_drains(
-    previous: &BTreeMap<Sym, Time>,
-    result: &ScaleDown,
-    memory: &mut Memory,
-    input: &Input<'_>,
-) {
-    let patience = input.settings.group_defaults.max_provision_time;
-    let last_removal = memory.groups.values().filter_map(|group| group.last_scale_down).max();
-    if !input.drains.is_empty() || last_removal.is_some_and(|at| input.now.since(at) < patience) {
-        let waiting = result
-            .kept
-            .iter()
-            .filter(|(_, why)| matches!(why, Kept::Blocked(_, Blocker::Budget(_))));
-        let timers = waiting.filter_map(|(node, _)| previous.get_key_value(&node.name));
-        memory.unneeded_since.extend(timers.map(|(name, since)| (name.clone(), *since)));
+impl<'a> Pass<'a, '_> {
+    pub(crate) fn keep(&mut self, candidate: &Candidate<'_>, why: Kept) {
+        self.result.kept.push((candidate.member.node.clone(), why));
     }
-}
 
-/// The candidates that could all go together.
-fn find_unneeded<'a>(
-    candidates: Vec<Candidate<'a>>,
-    trial: &mut Trial<'_>,
-    census: &Census<'_>,
-    mut relocation: Relocation<'_>,
-    memory: &mut Memory,
-    input: &Input<'_>,
-    result: &mut ScaleDown,
-) -> Vec<Candidate<'a>> {
-    let start = trial.snapshot.mark();
-    let mut allowance = Allowance::new(census, input);
-    let mut unneeded = Vec::new();
-    for candidate in candidates {
-        let node = &candidate.member.node;
-        let moved = allowance
-            .check(&candidate)
-            .and_then(|()| relocation.empty(trial, &candidate, Strategy::FirstFit));
-        match moved {
-            Ok(_) => {
-                allowance.take(&candidate);
-                unneeded.push(candidate);
-            }
-            Err(why) => {
-                memory.remember_if_unremovable(&node.name, &why, input);
-                result.kept.push((node.clone(), why));
+    /// The candidates that could all go together, and the others with what keeps them.
+    fn find_unneeded(
+        &mut self,
+        candidates: Vec<Candidate<'a>>,
+    ) -> (Vec<Candidate<'a>>, Vec<(Candidate<'a>, Kept)>) {
+        let start = self.trial.snapshot.mark();
+        let mut relocation = self.relocation.clone();
+        let (mut unneeded, mut needed) = (Vec::new(), Vec::new());
+        for candidate in candidates {
+            let moved = self
+                .allowance
+                .check(&candidate)
+                .and_then(|()| self.known_to_be_unremovable(&candidate))
+                .and_then(|()| {
+                    let moved = relocation.empty(self.trial, &candidate, Strategy::FirstFit);
+                    moved.inspect_err(|why| self.remember_if_unremovable(&candidate, why))
+                });
+            match moved {
+                Ok(_) => {
+                    self.allowance.take(&candidate);
+                    unneeded.push(candidate);
+                }
+                Err(why) => needed.push((candidate, why)),
             }
         }
-    }
-    trial.snapshot.rollback(start);
+        self.trial.snapshot.rollback(start);
 
-    let whole = removals::whole_groups(&unneeded, census);
-    let (unneeded, partial): (Vec<_>, Vec<_>) =
-        unneeded.into_iter().partition(|candidate| whole[candidate.group]);
-    result
-        .kept
-        .extend(partial.iter().map(|candidate| (candidate.member.node.clone(), Kept::GroupNeeded)));
-    unneeded
+        let whole = removals::whole_groups(&unneeded, self.census);
+        let (unneeded, partial): (Vec<_>, Vec<_>) =
+            unneeded.into_iter().partition(|candidate| whole[candidate.group]);
+        partial.iter().for_each(|candidate| self.keep(candidate, Kept::GroupNeeded));
+        (unneeded, needed)
+    }
+
+    fn run_timers(&mut self, unneeded: &[Candidate<'_>]) {
+        let previous = std::mem::take(&mut self.memory.unneeded_since);
+        let timer = |candidate: &Candidate<'_>| {
+            let name = &candidate.member.node.name;
+            let since =
+                previous.get(name).copied().or_else(|| marked_since(candidate.member, self.input));
+            (name.clone(), since.unwrap_or(self.input.now))
+        };
+        self.memory.unneeded_since = unneeded.iter().map(timer).collect();
+
+        // A drain uses up budgets until its pods' successors are ready. If that restarted the timers
+        // of other nodes, each would wait its full time after the one before.
+        let patience = self.input.settings.group_defaults.max_provision_time;
+        let last_removal =
+            self.memory.groups.values().filter_map(|group| group.last_scale_down).max();
+        if !self.input.drains.is_empty()
+            || last_removal.is_some_and(|at| self.input.now.since(at) < patience)
+        {
+            let waiting = self
+                .result
+                .kept
+                .iter()
+                .filter(|(_, why)| matches!(why, Kept::Blocked(_, Blocker::Budget(_))));
+            let timers = waiting.filter_map(|(node, _)| previous.get_key_value(&node.name));
+            self.memory.unneeded_since.extend(timers.map(|(name, since)| (name.clone(), *since)));
+        }
+    }
+
+    /// Spares the next plans a search that has just failed.
+    fn remember_if_unremovable(&mut self, candidate: &Candidate<'_>, why: &Kept) {
+        if matches!(why, Kept::NoPlace(_)) {
+            let until = self.input.now + self.input.settings.scale_down.unremovable_recheck;
+            self.memory
+                .scratch
+                .unremovable
+                .insert(candidate.member.node.name.clone(), (until, why.clone()));
+        }
+    }
+
+    fn known_to_be_unremovable(&self, candidate: &Candidate<'_>) -> Result<(), Kept> {
+        match self.memory.scratch.unremovable.get(&candidate.member.node.name) {
+            Some((_, why @ Kept::NoPlace(pod)))
+                if candidate.pods.iter().any(|own| own.uid == pod.uid) =>
+            {
+                Err(why.clone())
+            }
+            _ => Ok(()),
+        }
+    }
 }
 
 /// A soft taint carries its node's timer across the loss of the saved state, and from Cluster Autoscaler.
@@ -137,14 +168,4 @@ fn marked_since(member: &Member<'_>, input: &Input<'_>) -> Option<Time> {
     let limit = input.settings.group_defaults.unneeded_time;
     Some(Time::from_seconds(seconds))
         .filter(|since| *since <= input.now && input.now.since(*since) < limit)
-}
-
-impl Memory {
-    /// Spares the next plans a search that has just failed.
-    fn remember_if_unremovable(&mut self, node: &Sym, why: &Kept, input: &Input<'_>) {
-        if matches!(why, Kept::NoPlace(_)) {
-            let until = input.now + input.settings.scale_down.unremovable_recheck;
-            self.scratch.unremovable.insert(node.clone(), (until, why.clone()));
-        }
-    }
 }

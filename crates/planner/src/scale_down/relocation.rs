@@ -11,15 +11,15 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::blockers::{self, Role};
 use super::candidates::Candidate;
-use crate::census::{Census, Member, NodeState};
-use crate::room::{Extended, Trial, is_expendable};
+use crate::census::{Census, NodeState};
+use crate::room::{Extended, Slot, Trial, is_expendable};
 use crate::{Blocker, Input, Kept};
 
 /// How long a pod that its scheduler has not looked at yet is expected to take room any moment.
 const FRESH: Duration = Duration::from_secs(2 * 60);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Strategy {
+pub(crate) enum Strategy {
     /// The first node that fits, which is quick and packs tightly.
     FirstFit,
     /// The node that the scheduler would pick.
@@ -27,11 +27,11 @@ pub(super) enum Strategy {
 }
 
 #[derive(Clone)]
-pub(super) struct Relocation<'a> {
+pub(crate) struct Relocation<'a> {
     census: &'a Census<'a>,
     input: &'a Input<'a>,
     /// The ready nodes, those that are staying first.
-    destinations: Vec<&'a Member<'a>>,
+    destinations: Vec<Slot>,
     emptied: FxHashSet<NodeId>,
     receiving: FxHashSet<NodeId>,
     /// For each size of pod, how many of the first destinations are known to be too full.
@@ -39,9 +39,10 @@ pub(super) struct Relocation<'a> {
 }
 
 impl<'a> Relocation<'a> {
-    pub(super) fn new(census: &'a Census<'a>, input: &'a Input<'a>) -> Self {
+    pub(crate) fn new(census: &'a Census<'a>, input: &'a Input<'a>) -> Self {
+        let ready = census.members.iter().filter(|member| member.state == NodeState::Ready);
         let destinations =
-            census.members.iter().filter(|member| member.state == NodeState::Ready).collect();
+            ready.map(|it| Slot { id: it.id, asked_as: it.node.name.clone() }).collect();
         Self {
             census,
             input,
@@ -53,7 +54,7 @@ impl<'a> Relocation<'a> {
     }
 
     /// Puts the candidates last among the destinations, and the first to go last of all.
-    pub(super) fn avoid(&mut self, candidates: &[Candidate<'_>]) {
+    pub(crate) fn avoid(&mut self, candidates: &[Candidate<'_>]) {
         let turns: FxHashMap<NodeId, usize> =
             candidates.iter().enumerate().map(|(turn, it)| (it.member.id, turn)).collect();
         self.destinations.sort_by_cached_key(|member| {
@@ -62,8 +63,24 @@ impl<'a> Relocation<'a> {
         self.full.clear();
     }
 
+    /// The nodes that pods may move to.
+    pub(crate) fn destinations(&self) -> impl Iterator<Item = &Slot> {
+        self.destinations.iter().filter(|slot| !self.emptied.contains(&slot.id))
+    }
+
+    /// Keeps pods off nodes that are to go, before their own turn comes.
+    pub(crate) fn rule_out(&mut self, nodes: &[&Candidate<'_>]) {
+        self.destinations.retain(|slot| nodes.iter().all(|it| it.member.id != slot.id));
+        self.full.clear();
+    }
+
+    /// Lets pods move to a node that is yet to be bought.
+    pub(crate) fn add_destination(&mut self, slot: Slot) {
+        self.destinations.push(slot);
+    }
+
     /// Holds room for pods that are about to be scheduled, which scale-up has not placed.
-    pub(super) fn reserve_for_unbound_pods(&mut self, trial: &mut Trial<'_>) {
+    pub(crate) fn reserve_for_unbound_pods(&mut self, trial: &mut Trial<'_>) {
         let bypassed = &self.input.settings.pods.bypassed_schedulers;
         let is_about_to_land = |pod: &&Arc<Pod>| {
             !pod.unschedulable
@@ -81,7 +98,7 @@ impl<'a> Relocation<'a> {
     }
 
     /// Holds room for those of these unbound pods that fit somewhere.
-    pub(super) fn reserve(&mut self, trial: &mut Trial<'_>, pods: &[Arc<Pod>]) {
+    pub(crate) fn reserve(&mut self, trial: &mut Trial<'_>, pods: &[Arc<Pod>]) {
         let cutoff = self.input.settings.pods.expendable_below;
         for pod in pods.iter().filter(|pod| {
             !(pod.class.gated
@@ -98,7 +115,7 @@ impl<'a> Relocation<'a> {
     }
 
     /// Holds room for the pods that running drains have yet to evict, or whose successors have yet to appear.
-    pub(super) fn reserve_for_drains(&mut self, trial: &mut Trial<'_>) {
+    pub(crate) fn reserve_for_drains(&mut self, trial: &mut Trial<'_>) {
         for member in self.census.members.iter().filter(|member| member.state == NodeState::Leaving)
         {
             let is_to_move = |pod: &&Arc<Pod>| match blockers::role(pod, trial.snapshot, self.input)
@@ -112,7 +129,7 @@ impl<'a> Relocation<'a> {
         }
     }
 
-    pub(super) fn reserve_for_successors(
+    pub(crate) fn reserve_for_successors(
         &mut self,
         trial: &mut Trial<'_>,
         from: NodeId,
@@ -129,7 +146,7 @@ impl<'a> Relocation<'a> {
     }
 
     /// Moves all of the candidate's pods, or none.
-    pub(super) fn empty(
+    pub(crate) fn empty(
         &mut self,
         trial: &mut Trial<'_>,
         candidate: &Candidate<'_>,
@@ -143,7 +160,7 @@ impl<'a> Relocation<'a> {
 
     /// The node stays in the trial, tainted: that is how the scheduler will see it while it places
     /// these pods, and it may still count as a domain for their spread.
-    pub(super) fn move_off(
+    pub(crate) fn move_off(
         &mut self,
         trial: &mut Trial<'_>,
         id: NodeId,
@@ -176,8 +193,8 @@ impl<'a> Relocation<'a> {
             trial.snapshot.rollback(start);
             self.emptied.remove(&id);
         })?;
-        self.receiving.extend(moves.iter().map(|(_, member)| member.id));
-        Ok(moves.into_iter().map(|(pod, member)| (pod.clone(), member.node.name.clone())).collect())
+        self.receiving.extend(moves.iter().map(|(_, slot)| slot.id));
+        Ok(moves.into_iter().map(|(pod, slot)| (pod.clone(), slot.asked_as)).collect())
     }
 
     fn land(
@@ -186,84 +203,63 @@ impl<'a> Relocation<'a> {
         pod: &Arc<Pod>,
         extended: &Extended,
         strategy: Strategy,
-    ) -> Result<&'a Member<'a>, Kept> {
+    ) -> Result<Slot, Kept> {
         if matches!(extended, Extended::Waiting) || extended.failure().is_some() {
             return Err(Kept::Blocked(pod.clone(), Blocker::NoVerdict));
         }
         let successor =
             if pod.remainder.is_some() { Arc::new(pod.replacement()) } else { pod.clone() };
         let query = trial.snapshot.prepare(&successor);
-        let member = match strategy {
+        let slot = match strategy {
             Strategy::FirstFit => self.first_fit(trial, &query, extended),
             Strategy::Scored => self.best(trial, &query, extended),
         };
         // A pod that tolerates the drain's taint could land where it came from, for ever.
         let may_return = || self.emptied.iter().any(|id| trial.snapshot.check(&query, *id).is_ok());
-        let member = member
+        let slot = slot
             .filter(|_| strategy == Strategy::FirstFit || !may_return())
             .ok_or_else(|| Kept::NoPlace(pod.clone()))?;
-        trial.snapshot.place(&successor, member.id);
-        Ok(member)
+        trial.snapshot.place(&successor, slot.id);
+        Ok(slot)
     }
 
-    fn accepts(
-        &self,
-        trial: &Trial<'_>,
-        member: &Member<'_>,
-        query: &Query,
-        extended: &Extended,
-    ) -> bool {
-        trial.snapshot.check(query, member.id).is_ok()
-            && !self.emptied.contains(&member.id)
-            && extended.accepts(&member.node.name)
+    fn accepts(&self, trial: &Trial<'_>, slot: &Slot, query: &Query, extended: &Extended) -> bool {
+        trial.snapshot.check(query, slot.id).is_ok()
+            && !self.emptied.contains(&slot.id)
+            && extended.accepts(&slot.asked_as)
     }
 
-    fn first_fit(
-        &mut self,
-        trial: &Trial<'_>,
-        query: &Query,
-        extended: &Extended,
-    ) -> Option<&'a Member<'a>> {
+    fn first_fit(&mut self, trial: &Trial<'_>, query: &Query, extended: &Extended) -> Option<Slot> {
         let known_full = self.full.get(query.requests()).copied().unwrap_or(0);
-        let is_full = |member: &&&Member<'_>| !trial.has_room(member.id, query.requests());
+        let is_full = |slot: &&Slot| !trial.has_room(slot.id, query.requests());
         let full = known_full + self.destinations[known_full..].iter().take_while(is_full).count();
         if full > known_full {
             self.full.insert(query.requests().clone(), full);
         }
         // A move that was undone may have freed room among those, so they are tried too, last.
         let (skipped, rest) = self.destinations.split_at(full);
-        rest.iter()
-            .chain(skipped)
-            .copied()
-            .find(|member| self.accepts(trial, member, query, extended))
+        rest.iter().chain(skipped).find(|slot| self.accepts(trial, slot, query, extended)).cloned()
     }
 
-    fn best(
-        &self,
-        trial: &Trial<'_>,
-        query: &Query,
-        extended: &Extended,
-    ) -> Option<&'a Member<'a>> {
+    fn best(&self, trial: &Trial<'_>, query: &Query, extended: &Extended) -> Option<Slot> {
         let feasible: Vec<_> = self
             .destinations
             .iter()
-            .copied()
-            .filter(|member| self.accepts(trial, member, query, extended))
+            .filter(|slot| self.accepts(trial, slot, query, extended))
             .collect();
-        let scores = trial
-            .snapshot
-            .scores(query, &feasible.iter().map(|member| member.id).collect::<Vec<_>>());
+        let scores =
+            trial.snapshot.scores(query, &feasible.iter().map(|slot| slot.id).collect::<Vec<_>>());
         feasible
             .into_iter()
             .zip(scores)
             .rev()
             .max_by_key(|(_, score)| *score)
-            .map(|(member, _)| member)
+            .map(|(slot, _)| slot.clone())
     }
 }
 
 /// A ReplicaSet replaces a pod as soon as it is terminating. Other controllers may wait until it is gone.
-pub(super) fn is_replaced_only_when_gone(pod: &Pod) -> bool {
+pub(crate) fn is_replaced_only_when_gone(pod: &Pod) -> bool {
     pod.class
         .controller()
         .is_some_and(|owner| owner.kind != "ReplicaSet" && owner.kind != "ReplicationController")

@@ -2,93 +2,126 @@
 
 use bellows_core::Time;
 
-use super::budgets::Budgets;
 use super::candidates::Candidate;
-use super::relocation::{Relocation, Strategy};
+use super::cooldown::cooldown;
+use super::relocation::Strategy;
+use super::{Pass, Removal};
 use crate::census::{Census, NodeState};
-use crate::memory::GroupMemory;
-use crate::room::Trial;
-use crate::{Input, Kept, Memory, Removal, RemovalReason, ScaleDown};
+use crate::{Kept, RemovalReason};
 
 /// Scoring looks at every node for every pod, so one plan gives up on only so many drains.
 const MOST_FAILED_REHEARSALS: usize = 20;
 
-#[allow(clippy::too_many_arguments, reason = "the second half of `plan`, with its locals")]
-pub(super) fn choose(
-    unneeded: Vec<Candidate<'_>>,
-    trial: &mut Trial<'_>,
-    census: &Census<'_>,
-    relocation: &mut Relocation<'_>,
-    budgets: &mut Budgets,
-    memory: &mut Memory,
-    input: &Input<'_>,
-    result: &mut ScaleDown,
-) {
-    let cooldowns: Vec<_> = census
-        .groups
-        .iter()
-        .map(|group| cooldown(memory, memory.groups.get(group.id()), input))
-        .collect();
-    result.cooling_down = cooldowns.iter().any(Option::is_some);
-    let mut due = Vec::new();
-    for candidate in unneeded {
-        match waits_for(&candidate, census, memory, input)
-            .or_else(|| cooldowns[candidate.group].clone())
-        {
-            Some(why) => result.kept.push((candidate.member.node.clone(), why)),
-            None => due.push(candidate),
+impl<'a> Pass<'a, '_> {
+    /// Removes those whose time has come, and returns those that turn out to be needed after all.
+    pub(super) fn remove_due(
+        &mut self,
+        unneeded: Vec<Candidate<'a>>,
+    ) -> Vec<(Candidate<'a>, Kept)> {
+        let (census, input) = (self.census, self.input);
+        let cooldowns: Vec<_> = census
+            .groups
+            .iter()
+            .map(|group| cooldown(self.memory, self.memory.groups.get(group.id()), input))
+            .collect();
+        self.result.cooling_down = cooldowns.iter().any(Option::is_some);
+        let closed = (!input.settings.disruption.allows(input.now)).then_some(Kept::OutsideWindow);
+        let mut due = Vec::new();
+        for candidate in unneeded {
+            match self
+                .waits_for(&candidate)
+                .or_else(|| cooldowns[candidate.group].clone())
+                .or_else(|| closed.clone())
+            {
+                Some(why) => self.keep(&candidate, why),
+                None => due.push(candidate),
+            }
         }
+
+        let whole = whole_groups(&due, census);
+        let (mut started, mut removals, mut needed) = (Vec::new(), Vec::new(), Vec::new());
+        for candidate in due {
+            let may_try = whole[candidate.group] && needed.len() < MOST_FAILED_REHEARSALS;
+            let saving = census.groups[candidate.group].hourly();
+            match if may_try {
+                self.start(&candidate, reason(&candidate), saving)
+            } else {
+                Err(Kept::AwaitsTurn)
+            } {
+                Ok(removal) => {
+                    started.push(candidate);
+                    removals.push(removal);
+                }
+                Err(Kept::AwaitsTurn) => self.keep(&candidate, Kept::AwaitsTurn),
+                Err(why) => {
+                    self.remember_if_unremovable(&candidate, &why);
+                    needed.push((candidate, why));
+                }
+            }
+        }
+
+        let whole = whole_groups(&started, census);
+        for (candidate, removal) in started.iter().zip(removals) {
+            if whole[candidate.group] {
+                self.result.removals.push(removal);
+            } else {
+                self.keep(candidate, Kept::AwaitsTurn);
+            }
+        }
+        needed
     }
 
-    let whole = whole_groups(&due, census);
-    let mut turns = Turns::new(input);
-    let mut failures = 0;
-    let mut removals = Vec::new();
-    for candidate in due {
-        let (node, group) = (&candidate.member.node, &census.groups[candidate.group]);
+    /// Plays the node's drain through as the scheduler would, if it may begin now.
+    pub(crate) fn start(
+        &mut self,
+        candidate: &Candidate<'_>,
+        reason: RemovalReason,
+        saving: f64,
+    ) -> Result<Removal, Kept> {
+        let group = &self.census.groups[candidate.group];
         // The nodes of a zero-or-max group go together, however many that is.
-        let has_turn = whole[candidate.group]
-            && (group.cloud.spec.options.zero_or_max || turns.is_free(&candidate));
-        let may_start = has_turn
-            && failures < MOST_FAILED_REHEARSALS
-            && candidate.pods.iter().all(|pod| budgets.can_spare(trial.snapshot, pod));
-        match if may_start {
-            relocation.empty(trial, &candidate, Strategy::Scored)
-        } else {
-            Err(Kept::AwaitsTurn)
-        } {
-            Ok(moves) => {
-                turns.take(&candidate);
-                budgets.claim(trial.snapshot, candidate.pods.iter());
-                let removal = Removal {
-                    node: node.clone(),
-                    group: group.id().clone(),
-                    instance: candidate.member.instance_id().clone(),
-                    reason: reason(&candidate),
-                    utilization: candidate.utilization,
-                    unneeded_since: since(&candidate, memory, input),
-                    moves,
-                };
-                removals.push((candidate, removal));
-            }
-            // Its timer runs on: the pods that were expected may land elsewhere.
-            Err(Kept::Destination) => result.kept.push((node.clone(), Kept::AwaitsTurn)),
-            Err(why) => {
-                failures += usize::from(why != Kept::AwaitsTurn);
-                memory.remember_if_unremovable(&node.name, &why, input);
-                result.kept.push((node.clone(), why));
-            }
+        let has_turn = group.cloud.spec.options.zero_or_max || self.turns.is_free(candidate);
+        if !has_turn
+            || !self.turns.is_within_budgets(candidate.group, reason)
+            || !candidate.pods.iter().all(|pod| self.budgets.can_spare(self.trial.snapshot, pod))
+        {
+            return Err(Kept::AwaitsTurn);
         }
+        // A destination's timer runs on: the pods that were expected may land elsewhere.
+        let waits = |why| if why == Kept::Destination { Kept::AwaitsTurn } else { why };
+        let moves =
+            self.relocation.empty(self.trial, candidate, Strategy::Scored).map_err(waits)?;
+        self.turns.take(candidate, reason);
+        self.budgets.claim(self.trial.snapshot, candidate.pods.iter());
+        Ok(Removal {
+            node: candidate.member.node.clone(),
+            group: group.id().clone(),
+            instance: candidate.member.instance_id().clone(),
+            reason,
+            utilization: candidate.utilization,
+            saving,
+            unneeded_since: self.unneeded_since(candidate),
+            moves,
+        })
     }
 
-    let (candidates, removals): (Vec<_>, Vec<_>) = removals.into_iter().unzip();
-    let whole = whole_groups(&candidates, census);
-    for (candidate, removal) in candidates.iter().zip(removals) {
-        if whole[candidate.group] {
-            result.removals.push(removal);
-        } else {
-            result.kept.push((removal.node, Kept::AwaitsTurn));
+    fn unneeded_since(&self, candidate: &Candidate<'_>) -> Time {
+        self.memory
+            .unneeded_since
+            .get(&candidate.member.node.name)
+            .copied()
+            .unwrap_or(self.input.now)
+    }
+
+    fn waits_for(&self, candidate: &Candidate<'_>) -> Option<Kept> {
+        let settings = &self.census.groups[candidate.group].settings;
+        let is_ready = candidate.member.state == NodeState::Ready;
+        let until = self.unneeded_since(candidate)
+            + if is_ready { settings.unneeded_time } else { settings.unready_time };
+        if self.input.now < until {
+            return Some(Kept::UnneededUntil(until));
         }
+        candidate.finishing.clone().map(Kept::AwaitsCompletion)
     }
 }
 
@@ -104,92 +137,11 @@ pub(super) fn whole_groups(candidates: &[Candidate<'_>], census: &Census<'_>) ->
         .collect()
 }
 
-fn since(candidate: &Candidate<'_>, memory: &Memory, input: &Input<'_>) -> Time {
-    memory.unneeded_since.get(&candidate.member.node.name).copied().unwrap_or(input.now)
-}
-
-fn waits_for(
-    candidate: &Candidate<'_>,
-    census: &Census<'_>,
-    memory: &Memory,
-    input: &Input<'_>,
-) -> Option<Kept> {
-    let group = &census.groups[candidate.group];
-    let is_ready = candidate.member.state == NodeState::Ready;
-    let until = since(candidate, memory, input)
-        + if is_ready { group.settings.unneeded_time } else { group.settings.unready_time };
-    if input.now < until {
-        return Some(Kept::UnneededUntil(until));
-    }
-    candidate.finishing.clone().map(Kept::AwaitsCompletion)
-}
-
-fn cooldown(memory: &Memory, own: Option<&GroupMemory>, input: &Input<'_>) -> Option<Kept> {
-    let settings = &input.settings.scale_down;
-    let latest = |event: fn(&GroupMemory) -> Option<Time>| {
-        if settings.delays_per_group {
-            own.and_then(event)
-        } else {
-            memory.groups.values().filter_map(event).max()
-        }
-    };
-    [
-        (
-            "--scale-down-delay-after-add",
-            latest(|group| group.last_scale_up),
-            settings.delay_after_add,
-        ),
-        (
-            "--scale-down-delay-after-delete",
-            latest(|group| group.last_scale_down),
-            settings.delay_after_delete,
-        ),
-        (
-            "--scale-down-delay-after-failure",
-            latest(|group| group.last_drain_failure),
-            settings.delay_after_failure,
-        ),
-    ]
-    .into_iter()
-    .filter_map(|(flag, at, delay)| Some((flag, at? + delay)))
-    .filter(|(_, until)| input.now < *until)
-    .max_by_key(|(_, until)| *until)
-    .map(|(flag, until)| Kept::CoolingDown(flag, until))
-}
-
 fn reason(candidate: &Candidate<'_>) -> RemovalReason {
     match candidate.member.state {
         NodeState::Ready if candidate.pods.is_empty() => RemovalReason::Empty,
-        NodeState::Ready => RemovalReason::Underutilized,
+        NodeState::Ready if candidate.is_underused => RemovalReason::Underutilized,
+        NodeState::Ready => RemovalReason::Consolidated,
         _ => RemovalReason::Unready,
-    }
-}
-
-/// How many more removals may run beside those that are under way.
-struct Turns {
-    any: usize,
-    empty: usize,
-    occupied: usize,
-}
-
-impl Turns {
-    fn new(input: &Input<'_>) -> Self {
-        let settings = &input.settings.scale_down;
-        let empty = input.drains.iter().filter(|drain| drain.empty).count();
-        Self {
-            any: settings.max_parallel_removals.saturating_sub(input.drains.len()),
-            empty: settings.max_parallel_empty.unwrap_or(usize::MAX).saturating_sub(empty),
-            occupied: settings.max_parallel_drains.saturating_sub(input.drains.len() - empty),
-        }
-    }
-
-    fn is_free(&self, candidate: &Candidate<'_>) -> bool {
-        self.any > 0 && (if candidate.pods.is_empty() { self.empty } else { self.occupied }) > 0
-    }
-
-    fn take(&mut self, candidate: &Candidate<'_>) {
-        self.any = self.any.saturating_sub(1);
-        let own = if candidate.pods.is_empty() { &mut self.empty } else { &mut self.occupied };
-        *own = own.saturating_sub(1);
     }
 }

@@ -18,6 +18,8 @@ pub(super) enum Fate {
     Upcoming,
     /// One that this plan buys, in the group with this index.
     New(usize),
+    /// None yet: it waits for the nodes of the group with this index to be filled by others.
+    NextRound(usize),
 }
 
 #[derive(Clone)]
@@ -67,6 +69,14 @@ impl Batch {
         let placement = &self.oldest().class.placement;
         placement.spread.iter().any(|constraint| constraint.required)
             || !placement.affinity.required.is_empty()
+    }
+
+    /// Whether placing one pod changes how only its own node looks to the next.
+    pub(super) fn is_plain(&self) -> bool {
+        let placement = &self.oldest().class.placement;
+        placement.spread.is_empty()
+            && placement.affinity == Default::default()
+            && placement.anti_affinity == Default::default()
     }
 
     /// Names these pods across plans and restarts.
@@ -153,6 +163,7 @@ impl Batch {
             let outlook = match fate {
                 Fate::Ready => Outlook::FitsExisting,
                 Fate::Upcoming => Outlook::AwaitsNode,
+                Fate::NextRound(_) => Outlook::NextRound,
                 Fate::New(group) => Outlook::TriggersScaleUp(census.groups[group].id().clone()),
             };
             plan.pending

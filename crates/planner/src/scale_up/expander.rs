@@ -3,17 +3,25 @@
 use std::hash::{Hash, Hasher};
 
 use bellows_core::Time;
-use bellows_scheduling::Snapshot;
 use rustc_hash::FxHasher;
 
 use super::batch::Batch;
 use super::offer::Offer;
-use super::priorities;
 use crate::prices::Tariff;
 use crate::{Expander, ExpanderOption, Input, Memory, Plan};
 
 /// Differences in waste or price below about a thousandth are ties, for the next expander to break.
 const STEPS: f64 = 1000.0;
+
+/// Stands in for a price of zero, which nothing can be divided by.
+const LEAST_COST: f64 = 1e-9;
+
+/// How to choose between groups.
+pub(crate) struct Policy {
+    pub(crate) chain: Vec<Expander>,
+    /// By group, if the chain has the priority expander.
+    pub(crate) priorities: Vec<i64>,
+}
 
 /// Higher is better, compared in order.
 pub(super) type Rank = Vec<i64>;
@@ -41,41 +49,46 @@ impl Ranking {
     pub(super) fn new(
         offers: &[Offer<'_>],
         batches: &[Batch],
+        policy: &Policy,
         tariff: &Tariff,
-        snapshot: &Snapshot,
         memory: &Memory,
-        input: &Input<'_>,
-        plan: &mut Plan,
+        now: Time,
     ) -> Self {
-        let chain = &input.settings.scale_up.expanders;
-        let ids: Vec<_> = offers.iter().map(|offer| offer.group.id()).collect();
-        let priorities = if chain.contains(Expander::Priority) {
-            priorities::of(&ids, snapshot, input.namespace, &mut plan.notices)
-        } else {
-            vec![0; offers.len()]
-        };
-        let standing = |(offer, priority): (&Offer<'_>, i64)| {
-            let key = |expander| match expander {
-                Expander::Random => Some(Key::Fixed(draw(offer, input.now))),
+        let standing = |offer: &Offer<'_>| {
+            let priority = policy.priorities.get(offer.index).copied().unwrap_or(0);
+            let waste = || Key::ValueOver(tariff.value(&offer.blueprint.node.capacity));
+            let key = |expander: &Expander| match expander {
+                Expander::Random => Some(Key::Fixed(draw(offer, now))),
                 Expander::MostPods => Some(Key::Fixed(offer.estimate(batches).0 as i64)),
                 Expander::LeastNodes => Some(Key::Fixed(-i64::from(offer.estimate(batches).1))),
-                Expander::LeastWaste => {
-                    Some(Key::ValueOver(tariff.value(&offer.blueprint.node.capacity)))
-                }
-                Expander::Price => {
-                    Some(Key::ValueOver(offer.group.price().map_or(f64::MAX, |price| price.hourly)))
-                }
+                Expander::LeastWaste => Some(waste()),
+                Expander::Price => Some(Key::ValueOver(offer.group.hourly())),
                 Expander::Priority => Some(Key::Fixed(priority)),
                 // It has already removed the offers that it does not want.
                 Expander::Grpc => None,
             };
-            Standing {
-                trust: trust(offer, batches, memory),
-                priority,
-                keys: chain.iter().filter_map(key).collect(),
-            }
+            // Where the chain leaves a tie, the node that wastes least wins.
+            let keys = policy.chain.iter().filter_map(key).chain([waste()]).collect();
+            Standing { trust: trust(offer, batches, memory), priority, keys }
         };
-        Self { standings: offers.iter().zip(priorities).map(standing).collect() }
+        Self { standings: offers.iter().map(standing).collect() }
+    }
+
+    /// What a node of the offer costs, by the first expander that counts costs.
+    pub(super) fn cost(&self, position: usize) -> f64 {
+        let cost = |key: &Key| if let Key::ValueOver(cost) = key { Some(*cost) } else { None };
+        self.standings[position].keys.iter().find_map(cost).unwrap_or(0.0).max(LEAST_COST)
+    }
+
+    /// Whether the chain chooses between these two by cost, and by nothing before that.
+    pub(super) fn are_peers(&self, a: usize, b: usize) -> bool {
+        let fixed = |at: usize| {
+            self.standings[at]
+                .keys
+                .iter()
+                .map_while(|key| if let Key::Fixed(key) = key { Some(*key) } else { None })
+        };
+        self.standings[a].trust == self.standings[b].trust && fixed(a).eq(fixed(b))
     }
 
     /// The rank of the offer at this position, with its present fill. Where limits allow only some
@@ -85,7 +98,7 @@ impl Ranking {
         let keys = standing.keys.iter().map(|key| match key {
             Key::Fixed(key) => *key,
             Key::ValueOver(cost) => {
-                ((offer.fill.value / cost.max(f64::MIN_POSITIVE)).ln() * STEPS).round() as i64
+                ((offer.fill.value / cost.max(LEAST_COST)).ln() * STEPS).round() as i64
             }
         });
         // Among equals, fewer and larger nodes leave fewer scraps.
@@ -128,7 +141,7 @@ pub(super) fn consult(
     input: &Input<'_>,
     plan: &mut Plan,
 ) {
-    if !input.settings.scale_up.expanders.contains(Expander::Grpc) || offers.is_empty() {
+    if offers.is_empty() {
         return;
     }
     let answer = input

@@ -27,18 +27,18 @@ pub(super) fn by_urgency(a: &Batch, b: &Batch) -> Ordering {
         .then(b.value.total_cmp(&a.value))
 }
 
-/// Takes as many as fit of each batch in turn.
+/// Takes as many as fit of each batch in turn, up to the number given with it.
 pub(super) fn first_fit(
     free: &Resources,
     smallest: &Resources,
     batches: &[Batch],
-    order: impl Iterator<Item = usize>,
+    order: impl Iterator<Item = (usize, usize)>,
 ) -> Fill {
     let (mut free, mut fill) = (free.clone(), Fill { priority: i32::MIN, ..Fill::default() });
-    for index in order {
+    for (index, available) in order {
         let batch = &batches[index];
         let room = usize::try_from(free.holds(batch.requests())).unwrap_or(usize::MAX);
-        let count = room.min(batch.remaining()).min(batch.per_node.unwrap_or(usize::MAX));
+        let count = room.min(available).min(batch.per_node.unwrap_or(usize::MAX));
         if count > 0 {
             free.add_times(batch.requests(), -(count as i64));
             fill.takes.push((index, count));

@@ -6,18 +6,21 @@ mod expander;
 mod fill;
 mod offer;
 mod pending;
-mod priorities;
+pub(crate) mod priorities;
 mod promises;
 mod purchase;
+mod quote;
 
 pub use priorities::PRIORITY_CONFIG_MAP;
+pub(crate) use quote::{Request, quote};
 
 use batch::{Batch, Fate, Place};
+use expander::Policy;
 use purchase::Purchase;
 
 use crate::census::{Census, NodeState};
 use crate::room::{Slot, Trial};
-use crate::{Input, Memory, Outlook, Plan, ScaleUp};
+use crate::{Expander, Input, Memory, Outlook, Plan, ScaleUp};
 
 pub(crate) fn plan(
     trial: &mut Trial<'_>,
@@ -42,8 +45,18 @@ pub(crate) fn plan(
     if input.settings.scale_up.enforce_min_size {
         purchase.raise_to_minimums();
     }
-    purchase.use_existing_room(memory);
-    purchase.buy(memory, plan);
+    purchase.use_existing_room(&promises::covered(memory, &purchase.batches));
+    if purchase.has_pods_left() {
+        let mut offers = purchase.offers();
+        let chain = input.settings.scale_up.expanders.0.clone();
+        if chain.contains(&Expander::Grpc) {
+            expander::consult(&mut offers, &purchase.batches, input, plan);
+        }
+        if !offers.is_empty() {
+            let priorities = priorities::of(census, purchase.snapshot(), input, &mut plan.notices);
+            purchase.buy(offers, &Policy { chain, priorities }, memory);
+        }
+    }
 
     let (batches, orders) = purchase.finish(plan);
     disputes::review(&batches, census, memory, input);
@@ -51,8 +64,7 @@ pub(crate) fn plan(
         let group = &census.groups[index];
         let remembered = memory.group(group.id());
         remembered.last_scale_up = Some(input.now);
-        remembered.reported_failure_seen = false;
-        remembered.short_since = None;
+        remembered.increase_asked();
         promises::make(remembered, &batches, index);
         plan.scale_ups.push(ScaleUp {
             group: group.id().clone(),

@@ -7,18 +7,24 @@ use bellows_core::{Kind, ObjectKey};
 use bellows_scheduling::Snapshot;
 use regex::Regex;
 
-use crate::Notice;
+use crate::census::Census;
+use crate::{Expander, Input, Notice};
 
 /// The name of the priority expander's ConfigMap.
 pub const PRIORITY_CONFIG_MAP: &str = "cluster-autoscaler-priority-expander";
 
-/// Each group's priority. Where the ConfigMap is of no use, all are equal.
-pub(super) fn of(
-    groups: &[&GroupId],
+/// Each group's priority. Without the priority expander, or a ConfigMap of use, all are equal.
+pub(crate) fn of(
+    census: &Census<'_>,
     snapshot: &Snapshot,
-    namespace: &str,
+    input: &Input<'_>,
     notices: &mut Vec<Notice>,
 ) -> Vec<i64> {
+    let groups: Vec<&GroupId> = census.groups.iter().map(|group| group.id()).collect();
+    if !input.settings.scale_up.expanders.contains(Expander::Priority) {
+        return vec![0; groups.len()];
+    }
+    let namespace = input.namespace;
     let config_map =
         snapshot.raw(&ObjectKey::new(&Kind::CONFIG_MAP, namespace, PRIORITY_CONFIG_MAP));
     let text = config_map.and_then(|config_map| config_map["data"]["priorities"].as_str());

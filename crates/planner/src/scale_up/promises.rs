@@ -8,12 +8,10 @@ use crate::memory::{GroupMemory, Promise};
 
 pub(super) fn make(memory: &mut GroupMemory, batches: &[Batch], group: usize) {
     let promise = |batch: &Batch| {
-        let youngest = batch.pods_with(Fate::New(group)).last()?;
-        Some(Promise {
-            pods: batch.fingerprint(),
-            count: batch.pods_with(Fate::New(group)).count(),
-            created_by: youngest.created,
-        })
+        let pods =
+            || batch.pods_with(Fate::New(group)).chain(batch.pods_with(Fate::NextRound(group)));
+        let created_by = pods().map(|pod| pod.created).max()?;
+        Some(Promise { pods: batch.fingerprint(), count: pods().count(), created_by })
     };
     memory.promises.extend(batches.iter().filter_map(promise));
     // A group that never stops growing never sheds its promises otherwise.

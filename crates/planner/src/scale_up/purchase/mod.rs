@@ -1,17 +1,24 @@
 //! Buys one node at a time, each from the group that ranks best for the pods still left. So one plan
 //! can mix groups, and a spread constraint draws from each zone in turn.
 
+mod cover;
+mod mix;
+mod outlooks;
+mod rehearsal;
+mod search;
+
 use bellows_core::Resources;
+use bellows_scheduling::Snapshot;
 
 use super::batch::{Batch, Fate, Place};
-use super::expander::{self, Rank, Ranking};
+use super::expander::{Policy, Rank, Ranking};
+use super::fill;
 use super::offer::{self, Offer, Order};
-use super::{fill, promises};
 use crate::census::Census;
-use crate::limits::{MAX_NODES_FLAG, Usage};
+use crate::limits::Usage;
 use crate::prices::Tariff;
 use crate::room::Trial;
-use crate::{Input, Memory, Notice, Obstacle, Outlook, Plan};
+use crate::{Input, Memory, Obstacle};
 
 /// What a pod is worth beyond its requests, so that one that asks for nothing still counts.
 const VALUE_OF_A_POD: f64 = 1e-5;
@@ -23,7 +30,7 @@ pub(super) struct Purchase<'a, 's> {
     census: &'a Census<'a>,
     input: &'a Input<'a>,
     tariff: Tariff,
-    batches: Vec<Batch>,
+    pub(super) batches: Vec<Batch>,
     /// The batches that have pods left, most urgent first.
     queue: Vec<usize>,
     /// The least that any pod asks for, of each resource.
@@ -31,7 +38,7 @@ pub(super) struct Purchase<'a, 's> {
     /// Nodes that may have room left.
     places: Vec<Place>,
     /// By group.
-    orders: Vec<Order>,
+    pub(super) orders: Vec<Order>,
     usage: Usage<'a>,
 }
 
@@ -43,11 +50,8 @@ impl<'a, 's> Purchase<'a, 's> {
         mut batches: Vec<Batch>,
         mut places: Vec<Place>,
     ) -> Self {
-        let machines =
-            census.groups.iter().filter_map(|group| Some(&group.blueprint.as_ref()?.node.capacity));
-        let tariff = Tariff::for_machines(machines, |device| {
-            batches.iter().any(|batch| batch.requests().extended_amount(device) > 0)
-        });
+        let tariff = census
+            .tariff(|device| batches.iter().any(|it| it.requests().extended_amount(device) > 0));
         batches
             .iter_mut()
             .for_each(|batch| batch.value = tariff.value(batch.requests()) + VALUE_OF_A_POD);
@@ -82,20 +86,23 @@ impl<'a, 's> Purchase<'a, 's> {
             short.retain(|&index| {
                 let spec = &self.census.groups[index].cloud.spec;
                 let is_short = spec.target_size + self.orders[index].count < spec.min_size;
-                let Some(step) = self.next_step(index).ok().filter(|_| is_short) else {
-                    return false;
-                };
-                self.order(index, step);
-                self.open(index, step);
-                self.orders[index].for_minimum += step;
-                true
+                let added = if is_short { self.add_spare(index) } else { 0 };
+                self.orders[index].for_minimum += added;
+                added > 0
             });
         }
     }
 
+    /// Grows a group by its least step, whatever the pods need, and says by how many nodes.
+    pub(super) fn add_spare(&mut self, group: usize) -> u32 {
+        let step = self.next_step(group).unwrap_or(0);
+        self.order(group, step);
+        self.open(group, step);
+        step
+    }
+
     /// Pods that have been bought for go first, and are not left over even if they now fail to fit.
-    pub(super) fn use_existing_room(&mut self, memory: &Memory) {
-        let covered = promises::covered(memory, &self.batches);
+    pub(super) fn use_existing_room(&mut self, covered: &[usize]) {
         let mut order = self.queue.clone();
         order.sort_by_key(|index| covered[*index] == 0);
         for index in order {
@@ -122,38 +129,43 @@ impl<'a, 's> Purchase<'a, 's> {
         self.sort_queue();
     }
 
-    pub(super) fn buy(&mut self, memory: &Memory, plan: &mut Plan) {
-        if self.queue.is_empty() {
-            return;
-        }
+    pub(super) fn snapshot(&self) -> &Snapshot {
+        self.trial.snapshot
+    }
+
+    /// Counts nodes that the same plan has ordered already against the limits.
+    pub(super) fn count_ordered(&mut self, counts: &[u32]) {
+        counts.iter().enumerate().for_each(|(group, count)| self.order(group, *count));
+    }
+
+    pub(super) fn has_pods_left(&self) -> bool {
+        !self.queue.is_empty()
+    }
+
+    /// What the groups that can grow could do for the pods that are left.
+    pub(super) fn offers(&mut self) -> Vec<Offer<'a>> {
         let census = self.census;
         let growable: Vec<usize> =
             (0..census.groups.len()).filter(|index| self.next_step(*index).is_ok()).collect();
         let offer =
             |index: usize| Offer::new(index, &census.groups[index], &self.batches, self.trial);
-        let mut offers: Vec<Offer<'a>> = growable.into_iter().filter_map(offer).collect();
-        expander::consult(&mut offers, &self.batches, self.input, plan);
-        if offers.is_empty() {
-            return;
-        }
-        let ranking = Ranking::new(
-            &offers,
-            &self.batches,
-            &self.tariff,
-            self.trial.snapshot,
-            memory,
-            self.input,
-            plan,
-        );
+        growable.into_iter().filter_map(offer).collect()
+    }
+
+    pub(super) fn buy(&mut self, mut offers: Vec<Offer<'a>>, policy: &Policy, memory: &Memory) {
+        let ranking =
+            Ranking::new(&offers, &self.batches, policy, &self.tariff, memory, self.input.now);
+        let before = self.checkpoint();
         loop {
-            let before = self.remaining();
+            let remaining = self.remaining();
             self.buy_while_it_helps(&mut offers, &ranking);
-            if self.remaining() == before {
-                return;
+            if self.remaining() == remaining {
+                break;
             }
             self.place_followers();
             offers.iter_mut().for_each(|offer| offer.shut_out.clear());
         }
+        self.improve_mix(before, &offers, &ranking);
     }
 
     fn buy_while_it_helps(&mut self, offers: &mut [Offer<'a>], ranking: &Ranking) {
@@ -195,7 +207,12 @@ impl<'a, 's> Purchase<'a, 's> {
     fn refill(&self, position: usize, offer: &mut Offer<'_>, ranking: &Ranking) -> Option<Rank> {
         offer.is_stale = false;
         self.next_step(offer.index).ok()?;
-        let order = self.queue.iter().copied().filter(|batch| offer.takes(*batch));
+        let order = self
+            .queue
+            .iter()
+            .copied()
+            .filter(|batch| offer.takes(*batch))
+            .map(|batch| (batch, self.batches[batch].remaining()));
         offer.fill = fill::first_fit(&offer.blueprint.free, &self.smallest, &self.batches, order);
         (!offer.fill.takes.is_empty()).then(|| ranking.rank(position, offer))
     }
@@ -304,64 +321,5 @@ impl<'a, 's> Purchase<'a, 's> {
 
     fn remaining(&self) -> usize {
         self.queue.iter().map(|index| self.batches[*index].remaining()).sum()
-    }
-
-    /// Writes every pod's outlook to the plan.
-    pub(super) fn finish(mut self, plan: &mut Plan) -> (Vec<Batch>, Vec<Order>) {
-        let mut obstacles = vec![Vec::new(); self.batches.len()];
-        if !self.queue.is_empty() {
-            (0..self.census.groups.len()).for_each(|group| self.explain(group, &mut obstacles));
-        }
-        if obstacles
-            .iter()
-            .flatten()
-            .any(|(_, obstacle)| *obstacle == Obstacle::Limit(MAX_NODES_FLAG))
-        {
-            plan.notices.push(Notice::MaxNodesReached(self.input.settings.limits.max_nodes));
-        }
-        for (batch, obstacles) in self.batches.iter().zip(obstacles) {
-            let is_asked_about = plan.expander_question.is_some()
-                && obstacles.iter().any(|(_, it)| *it == Obstacle::NotChosen);
-            batch.report(
-                self.census,
-                if is_asked_about {
-                    Outlook::AwaitsAnswer
-                } else {
-                    Outlook::NoGroupHelps(obstacles)
-                },
-                plan,
-            );
-        }
-        (self.batches, self.orders)
-    }
-
-    /// Notes why the group does not help each batch that has pods left. A node that would not suit
-    /// the pod is the deeper reason, so it comes before a limit.
-    fn explain(
-        &mut self,
-        index: usize,
-        obstacles: &mut [Vec<(bellows_core::provider::GroupId, Obstacle)>],
-    ) {
-        let group = &self.census.groups[index];
-        let closed = self.next_step(index).err().unwrap_or(Obstacle::NotChosen);
-        let start = self.trial.snapshot.mark();
-        let slot = group.blueprint.as_ref().map(|blueprint| self.trial.open(blueprint));
-        for &at in &self.queue {
-            let batch = &self.batches[at];
-            let unsuited = slot.as_ref().and_then(|slot| {
-                let extender = || match batch.extended.on(&slot.asked_as) {
-                    Some(answer) => answer.err().cloned().map(Obstacle::Extender),
-                    None => Some(Obstacle::Extender("no answer yet".into())),
-                };
-                self.trial
-                    .snapshot
-                    .check(&batch.query, slot.id)
-                    .err()
-                    .map(Obstacle::Refused)
-                    .or_else(extender)
-            });
-            obstacles[at].push((group.id().clone(), unsuited.unwrap_or_else(|| closed.clone())));
-        }
-        self.trial.snapshot.rollback(start);
     }
 }

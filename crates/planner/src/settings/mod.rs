@@ -1,16 +1,25 @@
 //! The user's policy. Each field names the flag that sets it, and defaults as that flag does.
 
+mod disruption;
+mod expanders;
+mod prices;
+
 use std::ops::RangeInclusive;
-use std::str::FromStr;
 use std::time::Duration;
 
 use bellows_core::provider::GroupOptions;
+
+pub use disruption::{
+    Amount, ConsolidationSettings, DisruptionSettings, GroupPattern, NodeBudget, Window,
+};
+pub use expanders::{Expander, ExpanderError, Expanders};
+pub use prices::{InstancePrice, PriceList};
 
 const fn minutes(count: u64) -> Duration {
     Duration::from_secs(count * 60)
 }
 
-/// Everything that the planner is told by flags.
+/// Everything that the planner is told by flags and the `--config` file.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Settings {
     /// When and what to buy.
@@ -25,6 +34,12 @@ pub struct Settings {
     pub health: HealthSettings,
     /// What a group has where its own options are silent.
     pub group_defaults: GroupSettings,
+    /// Whether and when to swap nodes for better ones.
+    pub consolidation: ConsolidationSettings,
+    /// How much voluntary disruption is allowed, and when.
+    pub disruption: DisruptionSettings,
+    /// Prices for groups that the provider has none for.
+    pub prices: PriceList,
 }
 
 /// When and what to buy.
@@ -60,84 +75,6 @@ impl Default for ScaleUpSettings {
             from_unschedulable: false,
             template_lifetime: minutes(87_600 * 60),
         }
-    }
-}
-
-/// A way to choose between node groups.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Expander {
-    /// Any group.
-    Random,
-    /// The group that can take the most pending pods.
-    MostPods,
-    /// The group that needs the fewest nodes.
-    LeastNodes,
-    /// The node that would be left least idle.
-    LeastWaste,
-    /// The node that runs the most for its price.
-    Price,
-    /// The group that ranks highest in the priority ConfigMap.
-    Priority,
-    /// The groups that an outside service picks.
-    Grpc,
-}
-
-const EXPANDERS: [(&str, Expander); 7] = [
-    ("random", Expander::Random),
-    ("most-pods", Expander::MostPods),
-    ("least-nodes", Expander::LeastNodes),
-    ("least-waste", Expander::LeastWaste),
-    ("price", Expander::Price),
-    ("priority", Expander::Priority),
-    ("grpc", Expander::Grpc),
-];
-
-/// A chain of expanders, in which each breaks the ties of those before it.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Expanders(Vec<Expander>);
-
-impl Expanders {
-    /// Whether the chain has this expander.
-    pub fn contains(&self, expander: Expander) -> bool {
-        self.0.contains(&expander)
-    }
-
-    pub(crate) fn iter(&self) -> impl Iterator<Item = Expander> {
-        self.0.iter().copied()
-    }
-}
-
-/// The text is not a chain of expanders.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-pub enum ExpanderError {
-    /// No such expander.
-    #[error("unknown expander {0:?}: choose from {names}", names = EXPANDERS.map(|(name, _)| name).join(", "))]
-    Unknown(String),
-    /// The same one twice.
-    #[error("expander {0:?} is listed twice: list it once")]
-    Repeated(String),
-    /// Something follows `random`.
-    #[error("expander {0:?} comes after random, which leaves no tie to break: put random last")]
-    AfterRandom(String),
-}
-
-impl FromStr for Expanders {
-    type Err = ExpanderError;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let mut chain = Vec::new();
-        for name in text.split(',') {
-            let known = EXPANDERS.iter().find(|(known, _)| *known == name);
-            let (_, expander) = *known.ok_or_else(|| ExpanderError::Unknown(name.to_owned()))?;
-            if chain.contains(&expander) {
-                return Err(ExpanderError::Repeated(name.to_owned()));
-            }
-            if chain.contains(&Expander::Random) {
-                return Err(ExpanderError::AfterRandom(name.to_owned()));
-            }
-            chain.push(expander);
-        }
-        Ok(Self(chain))
     }
 }
 

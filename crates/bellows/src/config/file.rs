@@ -1,0 +1,318 @@
+//! The `--config` file: the settings that are Bellows' own.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use bellows_core::duration;
+use bellows_files::{Document, Error};
+use bellows_planner::{self as planner, Amount, GroupPattern, NodeBudget, RemovalReason, Settings};
+use jiff::civil::{Time, Weekday};
+use jiff::tz::TimeZone;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+const API_VERSION: &str = "bellows/v1";
+const KIND: &str = "Config";
+
+/// Settings that Cluster Autoscaler has no flags for.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "Config")]
+pub struct ConfigFile {
+    /// `bellows/v1`.
+    #[expect(dead_code, reason = "checked before the rest is decoded")]
+    api_version: String,
+    /// `Config`.
+    kind: String,
+    /// Hourly prices, for groups that the provider has none for.
+    #[serde(default)]
+    prices: Prices,
+    /// What `--consolidation=true` may do.
+    #[serde(default)]
+    consolidation: Consolidation,
+    /// How much voluntary disruption is allowed, and when.
+    #[serde(default)]
+    disruption: Disruption,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+struct Prices {
+    /// By the group's name.
+    groups: BTreeMap<String, f64>,
+    /// By the value of the label `node.kubernetes.io/instance-type`.
+    instance_types: BTreeMap<String, InstancePrice>,
+    /// Regular expressions for the names of spot groups whose labels do not say so.
+    spot_groups: Vec<String>,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+struct InstancePrice {
+    on_demand: Option<f64>,
+    spot: Option<f64>,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+struct Consolidation {
+    /// The least that a replacement must save, in percent of the price of the nodes that it removes.
+    min_saving_percent: Option<f64>,
+    /// Older nodes are replaced. A duration such as `720h`.
+    max_node_age: Option<String>,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+struct Disruption {
+    budgets: Vec<DisruptionBudget>,
+    windows: Vec<Window>,
+}
+
+/// How many nodes may be on their way out at once.
+#[derive(Debug, Deserialize, JsonSchema)]
+struct DisruptionBudget {
+    /// A count, or a percentage such as `10%`, which rounds up.
+    nodes: String,
+    /// Regular expressions. The budget holds for each matching group; with none, for all together.
+    #[serde(default)]
+    groups: Vec<String>,
+    /// The removals that it counts; with none, all.
+    #[serde(default)]
+    reasons: Vec<Reason>,
+}
+
+#[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "RemovalReason")]
+enum Reason {
+    Empty,
+    Underutilized,
+    Unready,
+    Consolidated,
+    Expired,
+}
+
+/// A span of local time in which disruptions may, or may not, begin.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Window {
+    effect: WindowEffect,
+    /// The days on which it begins; with none, every day.
+    #[serde(default)]
+    days: Vec<Day>,
+    /// `HH:MM`; midnight if left out.
+    start: Option<String>,
+    /// `HH:MM`, on the next day if it is not after `start`; midnight if left out.
+    end: Option<String>,
+    /// A name from the IANA database, such as `Europe/Berlin`; UTC if left out.
+    time_zone: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+enum WindowEffect {
+    Allow,
+    Forbid,
+}
+
+#[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
+enum Day {
+    Mon,
+    Tue,
+    Wed,
+    Thu,
+    Fri,
+    Sat,
+    Sun,
+}
+
+/// Reads the file into the planner's settings.
+pub fn apply(path: &Path, settings: &mut Settings) -> Result<(), Error> {
+    apply_document(&Document::read(path)?, settings)
+}
+
+fn apply_document(document: &Document, settings: &mut Settings) -> Result<(), Error> {
+    // Another version's fields would only give misleading errors, so this comes first.
+    let expect = |field, found: &str, expected| {
+        let wrong = || document.error(field, format!("is {found:?}, and must be {expected}"));
+        (found == expected).then_some(()).ok_or_else(wrong)
+    };
+    expect("apiVersion", document.text("apiVersion"), API_VERSION)?;
+    let ConfigFile { kind, prices, consolidation, disruption, .. } = document.decode()?;
+    expect("kind", &kind, KIND)?;
+
+    let reader = Reader(document);
+    settings.prices = reader.prices(prices)?;
+    if let Some(percent) = consolidation.min_saving_percent {
+        if !(0.0..=100.0).contains(&percent) {
+            return Err(document.error("consolidation.minSavingPercent", "must be from 0 to 100"));
+        }
+        settings.consolidation.min_saving = percent / 100.0;
+    }
+    settings.consolidation.max_node_age =
+        consolidation.max_node_age.map(|text| reader.age(&text)).transpose()?;
+    settings.disruption.budgets =
+        each("disruption.budgets", &disruption.budgets, |at, it| reader.budget(at, it))?;
+    settings.disruption.windows =
+        each("disruption.windows", &disruption.windows, |at, it| reader.window(at, it))?;
+    Ok(())
+}
+
+fn each<T, U>(
+    field: &str,
+    items: &[T],
+    read: impl Fn(&str, &T) -> Result<U, Error>,
+) -> Result<Vec<U>, Error> {
+    items.iter().enumerate().map(|(index, item)| read(&format!("{field}[{index}]"), item)).collect()
+}
+
+/// Checks values, and says where in the document a bad one is.
+struct Reader<'a>(&'a Document);
+
+impl Reader<'_> {
+    fn prices(&self, prices: Prices) -> Result<planner::PriceList, Error> {
+        let groups = prices.groups.iter().map(|(name, price)| ("groups", name, Some(*price)));
+        let types = prices.instance_types.iter().flat_map(|(name, it)| {
+            [it.on_demand, it.spot].map(|price| ("instanceTypes", name, price))
+        });
+        let is_bad =
+            |price: &Option<f64>| price.is_some_and(|price| !price.is_finite() || price < 0.0);
+        if let Some((list, name, _)) = groups.chain(types).find(|(.., price)| is_bad(price)) {
+            return Err(self
+                .0
+                .error(&format!("prices.{list}.{name}"), "a price must be 0 or more"));
+        }
+        let convert = |(name, InstancePrice { on_demand, spot })| {
+            (name, planner::InstancePrice { on_demand, spot })
+        };
+        Ok(planner::PriceList {
+            spot_groups: self.patterns("prices.spotGroups", &prices.spot_groups)?,
+            instance_types: prices.instance_types.into_iter().map(convert).collect(),
+            groups: prices.groups,
+        })
+    }
+
+    fn patterns(&self, field: &str, patterns: &[String]) -> Result<Vec<GroupPattern>, Error> {
+        each(field, patterns, |at, pattern| {
+            pattern.parse().map_err(|error| self.0.error(at, format!("{error}")))
+        })
+    }
+
+    fn age(&self, text: &str) -> Result<std::time::Duration, Error> {
+        const FIELD: &str = "consolidation.maxNodeAge";
+        let age = duration::parse(text).map_err(|error| self.0.error(FIELD, error.to_string()))?;
+        let too_short =
+            || self.0.error(FIELD, "must be above 0; leave it out to keep nodes for ever");
+        Some(age).filter(|age| !age.is_zero()).ok_or_else(too_short)
+    }
+
+    fn budget(&self, at: &str, budget: &DisruptionBudget) -> Result<NodeBudget, Error> {
+        let nodes = match budget.nodes.strip_suffix('%') {
+            Some(percent) => {
+                percent.trim().parse().ok().filter(|percent| *percent <= 100).map(Amount::Percent)
+            }
+            None => budget.nodes.parse().ok().map(Amount::Count),
+        };
+        let wrong = || {
+            self.0.error(
+                &format!("{at}.nodes"),
+                "must be a count such as 3, or a percentage from 0% to 100%",
+            )
+        };
+        let reason = |reason: &Reason| match reason {
+            Reason::Empty => RemovalReason::Empty,
+            Reason::Underutilized => RemovalReason::Underutilized,
+            Reason::Unready => RemovalReason::Unready,
+            Reason::Consolidated => RemovalReason::Consolidated,
+            Reason::Expired => RemovalReason::Expired,
+        };
+        Ok(NodeBudget {
+            nodes: nodes.ok_or_else(wrong)?,
+            groups: self.patterns(&format!("{at}.groups"), &budget.groups)?,
+            reasons: budget.reasons.iter().map(reason).collect(),
+        })
+    }
+
+    fn window(&self, at: &str, window: &Window) -> Result<planner::Window, Error> {
+        let time = |field: &str, text: &Option<String>| match text.as_deref() {
+            None | Some("24:00") => Ok(Time::midnight()),
+            Some(text) => Time::strptime("%H:%M", text).map_err(|_| {
+                self.0.error(
+                    &format!("{at}.{field}"),
+                    format!("{text:?} is not a time such as 22:30"),
+                )
+            }),
+        };
+        let zone = window.time_zone.as_deref().map_or(Ok(TimeZone::UTC), |name| {
+            let unknown = format!(
+                "{name:?} is not in this system's time zone database; write it like Europe/Berlin"
+            );
+            TimeZone::get(name).map_err(|_| self.0.error(&format!("{at}.timeZone"), unknown))
+        })?;
+        Ok(planner::Window {
+            allows: window.effect == WindowEffect::Allow,
+            days: window.days.iter().map(|day| Weekday::Monday.wrapping_add(*day as i8)).collect(),
+            start: time("start", &window.start)?,
+            end: time("end", &window.end)?,
+            zone,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(text: &str) -> Result<Settings, String> {
+        let mut settings = Settings::default();
+        let applied =
+            Document::parse("config.yaml", text).and_then(|it| apply_document(&it, &mut settings));
+        applied.map(|()| settings).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn the_documented_example_reads_whole() {
+        let page = include_str!("../../../../docs/configuration.md");
+        let settings =
+            read(page.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap()).unwrap();
+        assert_eq!(settings.prices.groups["on-premises"], 0.05);
+        assert_eq!(settings.prices.instance_types["m6i.xlarge"].spot, Some(0.07));
+        assert_eq!(settings.consolidation.min_saving, 0.15);
+        assert_eq!(settings.consolidation.max_node_age.unwrap().as_secs(), 720 * 3600);
+        let amounts: Vec<_> =
+            settings.disruption.budgets.iter().map(|budget| budget.nodes).collect();
+        assert_eq!(amounts, [Amount::Percent(10), Amount::Count(1)]);
+        let allows = |utc: &str| settings.disruption.allows(utc.parse().unwrap());
+        assert!(
+            !allows("2026-01-02T08:00:00Z")
+                && allows("2026-01-02T07:59:00Z")
+                && allows("2026-01-03T08:00:00Z")
+        );
+    }
+
+    #[test]
+    fn a_bad_value_is_refused_with_its_line_and_field() {
+        for (body, line, field) in [
+            ("prices:\n  groups: {a: -1}", 4, "prices.groups.a"),
+            ("prices:\n  spotGroups: ['(']", 4, "prices.spotGroups[0]"),
+            ("consolidation:\n  minSavingPercent: 101", 4, "minSavingPercent"),
+            ("consolidation:\n  maxNodeAge: 30d", 4, "maxNodeAge"),
+            ("consolidation:\n  maxNodeAg: 1h", 4, "maxNodeAge"),
+            ("disruption:\n  budgets:\n  - nodes: 120%", 5, "budgets[0].nodes"),
+            ("disruption:\n  windows:\n  - {effect: allow, start: '25:00'}", 5, "windows[0].start"),
+            (
+                "disruption:\n  windows:\n  - {effect: allow, timeZone: Mars/Base}",
+                5,
+                "windows[0].timeZone",
+            ),
+        ] {
+            let error =
+                read(&format!("apiVersion: bellows/v1\nkind: Config\n{body}\n")).unwrap_err();
+            assert!(error.contains(field) && error.contains(&line.to_string()), "{error}");
+        }
+        assert!(
+            read("apiVersion: bellows/v2\nnew: 1\n").unwrap_err().contains("must be bellows/v1")
+        );
+    }
+}

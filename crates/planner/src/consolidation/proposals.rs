@@ -1,0 +1,216 @@
+//! Finds sets of nodes that are worth replacing, and what to replace them with.
+
+use std::sync::Arc;
+
+use bellows_core::Pod;
+
+use crate::census::NodeState;
+use crate::prices::Tariff;
+use crate::scale_down::{Candidate, Pass, Strategy};
+use crate::scale_up::{Request, priorities, quote};
+use crate::{Kept, RemovalReason};
+
+/// How many nodes one plan looks at alone. Those that come to nothing are passed over for a while,
+/// so that all get their turn in a large cluster.
+const MOST_SINGLES: usize = 40;
+/// How many of the most wasteful nodes are also tried together.
+const MOST_COMBINED: usize = 8;
+
+pub(super) struct Proposal {
+    /// Indexes into the needed nodes.
+    pub(super) nodes: Vec<usize>,
+    pub(super) reason: RemovalReason,
+    saving_per_eviction: f64,
+}
+
+pub(super) struct Proposer {
+    /// By group.
+    priorities: Vec<i64>,
+    /// The needed nodes that might be worth replacing, with the share of their price that could be saved.
+    promising: Vec<(usize, f64)>,
+}
+
+impl Proposer {
+    pub(super) fn new(pass: &Pass<'_, '_>, needed: &[(Candidate<'_>, Kept)]) -> Self {
+        let census = pass.census;
+        let priorities = priorities::of(census, pass.trial.snapshot, pass.input, &mut Vec::new());
+        let tariff = Tariff::default();
+        let growable = || {
+            census
+                .groups
+                .iter()
+                .zip(&priorities)
+                .filter(|(group, _)| group.backoff.is_none() && group.healthy)
+        };
+        let rates = growable().filter_map(|(group, _)| {
+            Some(group.hourly() / tariff.value(&group.blueprint.as_ref()?.free))
+        });
+        let best_rate = rates.filter(|rate| *rate >= 0.0).fold(f64::INFINITY, f64::min);
+        let best_priority = growable().map(|(_, priority)| *priority).max().unwrap_or(i64::MIN);
+
+        let promise = |(at, (candidate, why)): (usize, &(Candidate<'_>, Kept))| {
+            let group = &census.groups[candidate.group];
+            let is_movable = matches!(
+                why,
+                Kept::NoPlace(_) | Kept::MinSize(_) | Kept::Limit(_) | Kept::Destination
+            ) && candidate.member.state == NodeState::Ready
+                && candidate.finishing.is_none()
+                && !group.cloud.spec.options.zero_or_max;
+            let needs: f64 =
+                candidate.pods.iter().map(|pod| tariff.value(&pod.class.requests)).sum();
+            let wasted = 1.0 - needs * best_rate / group.hourly();
+            let is_due_anyway =
+                is_expired(pass, candidate) || priorities[candidate.group] < best_priority;
+            (is_movable && (is_due_anyway || wasted > 0.0))
+                .then_some((at, wasted.max(0.0) + f64::from(u8::from(is_due_anyway))))
+        };
+        let mut promising: Vec<_> = needed.iter().enumerate().filter_map(promise).collect();
+        promising.sort_by(|a, b| {
+            b.1.total_cmp(&a.1)
+                .then_with(|| needed[a.0].0.member.node.name.cmp(&needed[b.0].0.member.node.name))
+        });
+        Self { priorities, promising }
+    }
+
+    /// The sets that are worth replacing, those that save most for each eviction first.
+    pub(super) fn propose(
+        &self,
+        pass: &mut Pass<'_, '_>,
+        needed: &[(Candidate<'_>, Kept)],
+    ) -> Vec<Proposal> {
+        let name = |at: usize| &needed[at].0.member.node.name;
+        let promising = || self.promising.iter().map(|(at, _)| *at);
+        let mut singles: Vec<usize> = promising()
+            .filter(|at| !pass.memory.scratch.irreplaceable.contains_key(name(*at)))
+            .collect();
+        singles.sort_by_key(|at| !pass.memory.replaceable_since.contains_key(name(*at)));
+        singles.truncate(MOST_SINGLES);
+        let worst: Vec<usize> = promising()
+            .filter(|at| !is_expired(pass, &needed[*at].0))
+            .take(MOST_COMBINED)
+            .collect();
+        let pairs = (0..worst.len())
+            .flat_map(|a| (a + 1..worst.len()).map(move |b| (a, b)))
+            .map(|(a, b)| vec![worst[a], worst[b]]);
+        let prefixes = (3..=worst.len()).map(|length| worst[..length].to_vec());
+
+        let nothing = vec![0; pass.census.groups.len()];
+        let mut proposals = Vec::new();
+        for set in singles.iter().map(|at| vec![*at]).chain(pairs).chain(prefixes) {
+            let nodes: Vec<&Candidate<'_>> = set.iter().map(|at| &needed[*at].0).collect();
+            if let Some((_, saving)) = self.worthwhile(pass, &nodes, &nothing, true) {
+                let evictions: usize = nodes.iter().map(|it| it.pods.len()).sum();
+                let reason = if is_expired(pass, nodes[0]) {
+                    RemovalReason::Expired
+                } else {
+                    RemovalReason::Consolidated
+                };
+                proposals.push(Proposal {
+                    nodes: set,
+                    reason,
+                    saving_per_eviction: saving / evictions.max(1) as f64,
+                });
+            } else if let [at] = set[..] {
+                let until = pass.input.now + pass.input.settings.scale_down.unremovable_recheck;
+                pass.memory.scratch.irreplaceable.insert(name(at).clone(), until);
+            }
+        }
+        proposals.sort_by(|a, b| b.saving_per_eviction.total_cmp(&a.saving_per_eviction));
+        proposals
+    }
+
+    /// Rehearses the swap as the scheduler would play it, and if it holds, leaves it in the trial.
+    /// The scheduler favours the empty new nodes, so a quote that leans on old room may not hold.
+    pub(super) fn confirm(
+        &self,
+        pass: &mut Pass<'_, '_>,
+        nodes: &[&Candidate<'_>],
+        ordered: &[u32],
+    ) -> Option<(Vec<u32>, f64)> {
+        [true, false].into_iter().find_map(|uses_old_room| {
+            let (bought, saving) = self.worthwhile(pass, nodes, ordered, uses_old_room)?;
+            let (start, mut relocation) = (pass.trial.snapshot.mark(), pass.relocation.clone());
+            for (group, count) in pass.census.groups.iter().zip(&bought) {
+                let blueprints = group.blueprint.iter().cycle().take(*count as usize);
+                blueprints
+                    .for_each(|blueprint| relocation.add_destination(pass.trial.open(blueprint)));
+            }
+            relocation.rule_out(nodes);
+            if nodes
+                .iter()
+                .all(|candidate| relocation.empty(pass.trial, candidate, Strategy::Scored).is_ok())
+            {
+                pass.relocation = relocation;
+                nodes.iter().for_each(|candidate| pass.allowance.take(candidate));
+                return Some((bought, saving));
+            }
+            pass.trial.snapshot.rollback(start);
+            None
+        })
+    }
+
+    /// What to buy in place of these nodes, by group, and what that saves, if it is worth doing.
+    fn worthwhile(
+        &self,
+        pass: &mut Pass<'_, '_>,
+        nodes: &[&Candidate<'_>],
+        ordered: &[u32],
+        uses_old_room: bool,
+    ) -> Option<(Vec<u32>, f64)> {
+        let (census, own) = (pass.census, nodes[0].group);
+        let priority = nodes.iter().map(|it| self.priorities[it.group]).max()?;
+        let is_for_age = is_expired(pass, nodes[0]);
+        // An old node that its group cannot spare is replaced in kind, whatever its pods need.
+        let in_kind = is_for_age && pass.allowance.check(nodes[0]).is_err();
+        let allows =
+            |group: usize| if in_kind { group == own } else { self.priorities[group] >= priority };
+
+        let start = pass.trial.snapshot.mark();
+        nodes.iter().for_each(|it| {
+            it.pods.iter().for_each(|pod| pass.trial.snapshot.unplace(pod, it.member.id))
+        });
+        let pods: Vec<Arc<Pod>> = nodes.iter().flat_map(|it| &it.pods).cloned().collect();
+        let staying = pass
+            .relocation
+            .destinations()
+            .filter(|slot| nodes.iter().all(|it| it.member.id != slot.id));
+        let room = if uses_old_room && !in_kind { staying.cloned().collect() } else { Vec::new() };
+        let request = Request {
+            pods: &pods,
+            room,
+            priorities: &self.priorities,
+            allows: &allows,
+            ordered,
+            at_least_one_of: in_kind.then_some(own),
+        };
+        let bought = quote(request, pass.trial, census, pass.memory, pass.input);
+        pass.trial.snapshot.rollback(start);
+
+        let bought = bought.filter(|bought| bought.iter().any(|count| *count > 0))?;
+        let each_bought = || {
+            bought
+                .iter()
+                .enumerate()
+                .flat_map(|(group, count)| std::iter::repeat_n(group, *count as usize))
+        };
+        let mut allowance = pass.allowance.clone();
+        each_bought().for_each(|group| allowance.add(group));
+        nodes.iter().try_for_each(|it| allowance.check(it).map(|()| allowance.take(it))).ok()?;
+
+        let old: f64 = nodes.iter().map(|it| census.groups[it.group].hourly()).sum();
+        let saving = old - each_bought().map(|group| census.groups[group].hourly()).sum::<f64>();
+        let is_preferred =
+            each_bought().all(|group| self.priorities[group] > priority) && saving >= -ROUNDING;
+        let is_cheaper = saving > ROUNDING
+            && saving + ROUNDING >= old * pass.input.settings.consolidation.min_saving;
+        (is_for_age || is_preferred || is_cheaper).then_some((bought, saving))
+    }
+}
+
+/// Sums of prices that should be equal may differ by this.
+const ROUNDING: f64 = 1e-9;
+
+fn is_expired(pass: &Pass<'_, '_>, candidate: &Candidate<'_>) -> bool {
+    let age = pass.input.now.since(candidate.member.node.created);
+    pass.input.settings.consolidation.max_node_age.is_some_and(|most| age >= most)
+}

@@ -1,0 +1,82 @@
+//! Carries on the swap that is under way: waits for its new nodes, drains its old ones, or gives up.
+
+use std::time::Duration;
+
+use crate::Kept;
+use crate::census::NodeState;
+use crate::memory::Swap;
+use crate::scale_down::{Candidate, Pass};
+
+/// How long old nodes may wait for their turn, or for a window, once their replacements are ready.
+const PATIENCE: Duration = Duration::from_secs(60 * 60);
+/// Nodes are stamped by the API server's clock, in whole seconds.
+const CLOCK_SKEW: Duration = Duration::from_secs(5);
+
+impl<'a> Pass<'a, '_> {
+    /// Returns the candidates that are no part of a swap. Giving up needs no undoing: new nodes that
+    /// are left empty are unneeded like any others.
+    pub(crate) fn continue_swap(&mut self, candidates: Vec<Candidate<'a>>) -> Vec<Candidate<'a>> {
+        let Some(mut swap) = self.memory.swap.take().filter(|swap| self.is_alive(swap)) else {
+            return candidates;
+        };
+        let census = self.census;
+        let is_new = |it: &Candidate<'_>| {
+            swap.groups.contains(census.groups[it.group].id())
+                && it.member.node.created + CLOCK_SKEW >= swap.since
+        };
+        let (old, rest): (Vec<_>, Vec<_>) =
+            candidates.into_iter().partition(|it| swap.nodes.contains_key(&it.member.node.name));
+        let (new, rest): (Vec<_>, Vec<_>) = rest.into_iter().partition(is_new);
+
+        // A node that is no candidate any more has come to be pinned, or is being drained.
+        let is_draining = |name: &_| self.input.drains.iter().any(|drain| drain.node == *name);
+        swap.nodes.retain(|name, _| {
+            is_draining(name) || old.iter().any(|it| it.member.node.name == *name)
+        });
+        let grown = || census.groups.iter().filter(|group| swap.groups.contains(group.id()));
+        let has_arrived =
+            grown().all(|group| group.upcoming() == 0 && group.cloud.unreadable.is_none());
+        let may_start = has_arrived && self.input.settings.disruption.allows(self.input.now);
+
+        self.relocation.rule_out(&old.iter().collect::<Vec<_>>());
+        for candidate in &old {
+            let name = &candidate.member.node.name;
+            let swapped = swap.nodes[name];
+            let started = if may_start
+                && candidate.member.state == NodeState::Ready
+                && candidate.finishing.is_none()
+            {
+                self.allowance
+                    .check(candidate)
+                    .and_then(|()| self.start(candidate, swapped.reason, swapped.saving))
+            } else {
+                Err(Kept::AwaitsTurn)
+            };
+            match started {
+                Ok(removal) => {
+                    self.allowance.take(candidate);
+                    self.result.removals.push(removal);
+                }
+                Err(Kept::AwaitsTurn) => self.keep(candidate, Kept::InReplacement),
+                Err(why) => {
+                    swap.nodes.remove(name);
+                    self.memory.pause_node(name, self.input.now, self.input.settings);
+                    self.keep(candidate, why);
+                }
+            }
+        }
+        new.iter().for_each(|candidate| self.keep(candidate, Kept::InReplacement));
+        self.memory.swap = Some(swap).filter(|swap| !swap.nodes.is_empty());
+        rest
+    }
+
+    fn is_alive(&self, swap: &Swap) -> bool {
+        let has_failed = |group| {
+            self.memory.groups.get(group).is_none_or(|it| it.last_failure() >= Some(swap.since))
+        };
+        let limit = self.input.settings.group_defaults.max_provision_time + PATIENCE;
+        self.input.settings.consolidation.enabled
+            && !swap.groups.iter().any(has_failed)
+            && self.input.now.since(swap.since) < limit
+    }
+}

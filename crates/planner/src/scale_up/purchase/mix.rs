@@ -1,0 +1,182 @@
+//! Improves the mix of nodes that packing chose, by what the scheduler will really do with it.
+//!
+//! The scheduler does not follow our packing. By default it spreads, so small pods take a little of
+//! every node and strand the room that large ones needed. A mix is therefore judged by its own cost
+//! plus that of the second purchase for the pods that a rehearsal leaves over.
+
+use std::collections::BTreeMap;
+
+use bellows_scheduling::Mark;
+
+use super::Purchase;
+use super::cover::Shop;
+use super::rehearsal::{Arrival, Rehearsal};
+use super::search::Search;
+use crate::limits::Usage;
+use crate::scale_up::batch::{Fate, Place};
+use crate::scale_up::expander::Ranking;
+use crate::scale_up::offer::{Offer, Order};
+
+/// How many nodes the search may score in all: a fraction of a second.
+const MOST_WORK: usize = 8_000_000;
+/// With fewer rehearsals than this, a search is not worth beginning.
+const FEWEST_TRIES: usize = 20;
+const MOST_TRIES: usize = 400;
+
+/// The purchase before it bought for any pod.
+pub(super) struct Checkpoint<'a> {
+    mark: Mark,
+    placed: Vec<usize>,
+    places: Vec<Place>,
+    orders: Vec<Order>,
+    usage: Usage<'a>,
+}
+
+impl<'a> Purchase<'a, '_> {
+    pub(super) fn checkpoint(&mut self) -> Checkpoint<'a> {
+        Checkpoint {
+            mark: self.trial.snapshot.mark(),
+            placed: self.batches.iter().map(|batch| batch.fates.len()).collect(),
+            places: self.places.clone(),
+            orders: self.orders.clone(),
+            usage: self.usage.clone(),
+        }
+    }
+
+    pub(super) fn improve_mix(
+        &mut self,
+        mut before: Checkpoint<'a>,
+        offers: &[Offer<'a>],
+        ranking: &Ranking,
+    ) {
+        let bought =
+            |at: usize| self.orders[offers[at].index].count - before.orders[offers[at].index].count;
+        let used: Vec<usize> = (0..offers.len()).filter(|at| bought(*at) > 0).collect();
+        let Some(&first) = used.first() else { return };
+        let is_peer = |at: &usize| {
+            ranking.are_peers(first, *at) && !offers[*at].group.cloud.spec.options.zero_or_max
+        };
+        // Where a limit or the chain's order has shaped the purchase, cost is not ours to trade.
+        let is_cut_short =
+            self.queue.iter().any(|batch| offers.iter().any(|offer| offer.suits[*batch]));
+        if is_cut_short || !used.iter().all(is_peer) {
+            return;
+        }
+        let peers = || (0..offers.len()).filter(is_peer);
+        let shop = Shop {
+            offers: peers().map(|at| (&offers[at], ranking.cost(at))).collect(),
+            smallest: self.smallest.clone(),
+        };
+        let packed: Vec<u32> = peers().map(bought).collect();
+        let wanted: Vec<usize> = self
+            .batches
+            .iter()
+            .zip(&before.placed)
+            .map(|(batch, placed)| batch.fates.len() - placed)
+            .collect();
+
+        // Plain pods have had their chance at the old room. Others may get one as their fellows land.
+        if self
+            .batches
+            .iter()
+            .zip(&wanted)
+            .all(|(batch, wanted)| *wanted == 0 || !batch.opens_room_for_itself())
+        {
+            before.places.clear();
+        }
+        let nodes = packed.iter().sum::<u32>() as usize + before.places.len();
+        let rehearsals = [Arrival::Together, Arrival::Gradual]
+            .map(|it| Rehearsal::new(it, &self.batches, &before.placed, &wanted));
+        let work: usize = rehearsals.iter().map(|it| it.work(&self.batches, nodes)).sum();
+        let tries = (MOST_WORK / work.max(1)).min(MOST_TRIES);
+        if tries < FEWEST_TRIES {
+            return;
+        }
+
+        self.trial.snapshot.rollback(before.mark);
+        self.batches
+            .iter_mut()
+            .zip(&before.placed)
+            .for_each(|(batch, placed)| batch.settle_at(*placed, self.trial));
+        (self.places, self.orders, self.usage) = (before.places, before.orders, before.usage);
+        let best = Search::new(self, &shop, &wanted, &rehearsals, tries, packed).run();
+
+        // The pods are left where the scheduler is expected to put them.
+        let places = self.open_mix(&shop, &best);
+        rehearsals[0].play(
+            self.trial,
+            &mut self.batches,
+            &places,
+            places.len() - self.places.len(),
+        );
+        let ordered =
+            || shop.offers.iter().zip(&best).map(|((offer, _), count)| (offer.index, *count));
+        ordered().for_each(|(group, count)| self.order(group, count));
+        let largest = ordered().max_by_key(|(_, count)| *count).map_or(0, |(group, _)| group);
+        for ((batch, placed), wanted) in self.batches.iter_mut().zip(before.placed).zip(wanted) {
+            batch.fates.resize(placed + wanted, Fate::NextRound(largest));
+        }
+    }
+
+    /// The existing places, and then the mix's nodes, with the groups taking turns.
+    pub(super) fn open_mix(&mut self, shop: &Shop<'_>, counts: &[u32]) -> Vec<Place> {
+        let mut opened = Vec::new();
+        for ((offer, _), count) in shop.offers.iter().zip(counts) {
+            for serial in 0..*count {
+                let place =
+                    Place { slot: self.trial.open(offer.blueprint), fate: Fate::New(offer.index) };
+                opened.push((u64::from(serial) * 1_000_000 / u64::from(*count), place));
+            }
+        }
+        opened.sort_by_key(|(turn, _)| *turn);
+        self.places.iter().cloned().chain(opened.into_iter().map(|(_, place)| place)).collect()
+    }
+
+    pub(super) fn is_within_limits(&mut self, shop: &Shop<'_>, counts: &[u32]) -> bool {
+        let saved = (self.orders.clone(), self.usage.clone());
+        let fits = shop.offers.iter().zip(counts).filter(|(_, count)| **count > 0).all(
+            |((offer, _), count)| {
+                self.order(offer.index, count - 1);
+                let fits = self.next_step(offer.index).is_ok();
+                self.order(offer.index, 1);
+                fits
+            },
+        );
+        (self.orders, self.usage) = saved;
+        fits
+    }
+
+    /// The sets of offers that are to be balanced: alike, and taking the same pods.
+    pub(super) fn balanced_sets(&self, shop: &Shop<'_>) -> Vec<Vec<usize>> {
+        let offer = |at: usize| shop.offers[at].0;
+        let mut sets: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
+        for at in
+            (0..shop.offers.len()).filter(|_| self.input.settings.scale_up.balance_similar_groups)
+        {
+            let is_alike = |other: &usize| {
+                offer(*other).suits == offer(at).suits
+                    && offer(*other).group.is_like(offer(at).group, self.input)
+            };
+            let first = sets.keys().copied().find(is_alike).unwrap_or(at);
+            sets.entry(first).or_default().push(at);
+        }
+        sets.into_values().collect()
+    }
+
+    /// Shares out a set's nodes again, each to the smallest group that has room.
+    pub(super) fn even_out(&self, shop: &Shop<'_>, set: &[usize], counts: &mut [u32]) {
+        let total: u32 = set.iter().map(|at| std::mem::take(&mut counts[*at])).sum();
+        for _ in 0..total {
+            let fullness = |at: &usize| {
+                let offer = shop.offers[*at].0;
+                let size = offer.group.cloud.spec.target_size
+                    + self.orders[offer.index].count
+                    + counts[*at];
+                (size >= offer.group.cloud.spec.max_size, size)
+            };
+            if let Some(smallest) = set.iter().copied().min_by_key(fullness) {
+                counts[smallest] += 1;
+            }
+        }
+    }
+}

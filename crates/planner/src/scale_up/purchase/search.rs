@@ -1,0 +1,198 @@
+//! A local search over mixes of nodes: it drops, swaps and adds them, in ever smaller steps, while
+//! the rehearsed cost falls.
+
+use rustc_hash::FxHashSet;
+
+use super::Purchase;
+use super::cover::{Cover, Shop};
+use super::rehearsal::Rehearsal;
+use crate::scale_up::batch::Place;
+
+/// A second purchase is packed no better than the first, and its pods wait twice.
+const SECOND_ROUND_PENALTY: f64 = 1.25;
+/// How many offers that packing passed over are tried.
+const RUNNERS_UP: usize = 3;
+/// A mix must be better by this share to be preferred, so that ties stay as the expanders broke them.
+const MARGIN: f64 = 1e-4;
+
+pub(super) struct Search<'p, 'a, 's> {
+    purchase: &'p mut Purchase<'a, 's>,
+    shop: &'p Shop<'p>,
+    /// By batch: how many pods the purchase is for.
+    wanted: &'p [usize],
+    rehearsals: &'p [Rehearsal],
+    balanced: Vec<Vec<usize>>,
+    /// By offer: what the pods on a well-filled node are worth.
+    worth: Vec<f64>,
+    tried: FxHashSet<Vec<u32>>,
+    most_tries: usize,
+    /// No mix may keep more pods waiting for a second round than packing's own would.
+    most_left_over: usize,
+    best: Mix,
+}
+
+struct Mix {
+    /// By offer.
+    counts: Vec<u32>,
+    total: f64,
+    /// How many pods the worse rehearsal leaves over.
+    left_over: usize,
+    /// What a second purchase would hold.
+    missing: Vec<u32>,
+}
+
+impl Mix {
+    fn new(counts: Vec<u32>, total: f64) -> Self {
+        Self { missing: vec![0; counts.len()], counts, total, left_over: 0 }
+    }
+}
+
+impl<'p, 'a, 's> Search<'p, 'a, 's> {
+    pub(super) fn new(
+        purchase: &'p mut Purchase<'a, 's>,
+        shop: &'p Shop<'p>,
+        wanted: &'p [usize],
+        rehearsals: &'p [Rehearsal],
+        most_tries: usize,
+        packed: Vec<u32>,
+    ) -> Self {
+        let worth =
+            (0..packed.len()).map(|at| shop.fill(at, &purchase.batches, wanted).value).collect();
+        let (balanced, best) =
+            (purchase.balanced_sets(shop), Mix::new(packed.clone(), f64::INFINITY));
+        let tried = FxHashSet::default();
+        let mut search = Self {
+            purchase,
+            shop,
+            wanted,
+            rehearsals,
+            balanced,
+            worth,
+            tried,
+            most_tries,
+            most_left_over: usize::MAX,
+            best,
+        };
+        search.rehearse(packed);
+        search.most_left_over = search.best.left_over;
+        search
+    }
+
+    /// The best mix found, by offer.
+    pub(super) fn run(mut self) -> Vec<u32> {
+        let (shop, size) = (self.shop, self.worth.len());
+        let nothing = Cover { counts: vec![0; size], cost: 0.0 };
+        let batches = &self.purchase.batches;
+        let alone = (0..size)
+            .filter_map(|at| shop.finish_with(at, batches, self.wanted.to_vec(), nothing.clone()));
+        let mut starts: Vec<Cover> =
+            alone.chain(shop.cover(batches, self.wanted.to_vec())).collect();
+        starts.sort_by(|a, b| a.cost.total_cmp(&b.cost));
+        starts.into_iter().take(RUNNERS_UP).for_each(|start| _ = self.try_mix(start.counts));
+
+        let ratio = |at: &usize| self.worth[*at] / shop.offers[*at].1;
+        let mut by_ratio: Vec<usize> = (0..size).filter(|at| self.worth[*at] > 0.0).collect();
+        by_ratio.sort_by(|a, b| ratio(b).total_cmp(&ratio(a)));
+        let cheapest = shop.offers.iter().map(|(_, cost)| *cost).fold(f64::INFINITY, f64::min);
+        let mut step = shop.cost_of(&self.best.counts) / 8.0;
+        while self.tried.len() < self.most_tries && (self.sweep(&by_ratio, step) || step > cheapest)
+        {
+            step /= 2.0;
+        }
+        self.best.counts
+    }
+
+    /// Tries every move of this size, and tells whether any helped.
+    fn sweep(&mut self, by_ratio: &[usize], step: f64) -> bool {
+        let is_used = |at: &&usize| self.best.counts[**at] > 0;
+        let unused = by_ratio.iter().filter(|at| !is_used(at)).take(RUNNERS_UP);
+        let targets: Vec<usize> = by_ratio.iter().filter(is_used).chain(unused).copied().collect();
+        let before = self.best.total;
+        for &from in by_ratio.iter().rev() {
+            for to in std::iter::once(None)
+                .chain(targets.iter().copied().filter(|to| *to != from).map(Some))
+            {
+                while self.best.counts[from] > 0 && self.try_mix(self.moved(from, to, step)) {}
+            }
+            self.try_mix(
+                self.best
+                    .counts
+                    .iter()
+                    .zip(&self.best.missing)
+                    .map(|(has, lacks)| has + lacks)
+                    .collect(),
+            );
+        }
+        self.best.total < before
+    }
+
+    /// The best mix, with about `step` in cost taken from one offer and as much room added to another.
+    fn moved(&self, from: usize, to: Option<usize>, step: f64) -> Vec<u32> {
+        let mut counts = self.best.counts.clone();
+        let cost = |at: usize| self.shop.offers[at].1;
+        let step = to.map_or(step, |to| step.max(cost(to)));
+        let taken = ((step / cost(from)).round() as u32).clamp(1, counts[from]);
+        counts[from] -= taken;
+        if let Some(to) = to {
+            let added = (f64::from(taken) * self.worth[from] / self.worth[to]).round() as u32;
+            counts[to] = counts[to].saturating_add(added.max(1));
+        }
+        counts
+    }
+
+    fn try_mix(&mut self, mut counts: Vec<u32>) -> bool {
+        if self.tried.len() >= self.most_tries || self.shop.cost_of(&counts) >= self.to_beat() {
+            return false;
+        }
+        self.balanced.iter().for_each(|set| self.purchase.even_out(self.shop, set, &mut counts));
+        !self.tried.contains(&counts)
+            && self.purchase.is_within_limits(self.shop, &counts)
+            && self.rehearse(counts)
+    }
+
+    fn to_beat(&self) -> f64 {
+        self.best.total * (1.0 - MARGIN)
+    }
+
+    /// Keeps the mix if it is the best so far.
+    fn rehearse(&mut self, counts: Vec<u32>) -> bool {
+        self.tried.insert(counts.clone());
+        let start = self.purchase.trial.snapshot.mark();
+        let places = self.purchase.open_mix(self.shop, &counts);
+        let cost = self.shop.cost_of(&counts);
+        let mut mix = Mix::new(counts, cost);
+        let weight = SECOND_ROUND_PENALTY / self.rehearsals.len() as f64;
+        let is_better = self.rehearsals.iter().all(|rehearsal| {
+            let left_over = self.left_over_by(rehearsal, &places);
+            let count = left_over.iter().sum();
+            let second = (count <= self.most_left_over)
+                .then(|| self.shop.cover(&self.purchase.batches, left_over));
+            let Some(second) = second.flatten() else { return false };
+            mix.total += second.cost * weight;
+            if count > mix.left_over {
+                (mix.left_over, mix.missing) = (count, second.counts);
+            }
+            mix.total < self.to_beat()
+        });
+        self.purchase.trial.snapshot.rollback(start);
+        if is_better {
+            self.best = mix;
+        }
+        is_better
+    }
+
+    /// By batch, how many of the wanted pods a rehearsal finds no place for.
+    fn left_over_by(&mut self, rehearsal: &Rehearsal, places: &[Place]) -> Vec<usize> {
+        let Purchase { trial, batches, places: existing, .. } = &mut *self.purchase;
+        let (start, awaiting_pods) = (trial.snapshot.mark(), trial.awaiting_pods.clone());
+        let before: Vec<usize> = batches.iter().map(|batch| batch.fates.len()).collect();
+        rehearsal.play(trial, batches, places, places.len() - existing.len());
+        let left_over = (0..batches.len())
+            .map(|at| before[at] + self.wanted[at] - batches[at].fates.len())
+            .collect();
+        trial.snapshot.rollback(start);
+        trial.awaiting_pods = awaiting_pods;
+        batches.iter_mut().zip(before).for_each(|(batch, placed)| batch.settle_at(placed, trial));
+        left_over
+    }
+}

@@ -1,0 +1,70 @@
+//! Prices the nodes that some running pods would need, were they to move.
+
+use std::sync::Arc;
+
+use bellows_core::Pod;
+
+use super::batch::{Batch, Fate, Place};
+use super::expander::Policy;
+use super::purchase::Purchase;
+use crate::census::Census;
+use crate::room::{Slot, Trial};
+use crate::{Expander, Input, Memory};
+
+pub(crate) struct Request<'a> {
+    /// Pods that are on no node of the trial.
+    pub(crate) pods: &'a [Arc<Pod>],
+    /// Nodes that they may use first.
+    pub(crate) room: Vec<Slot>,
+    /// By group.
+    pub(crate) priorities: &'a [i64],
+    /// Which groups may be bought from.
+    pub(crate) allows: &'a dyn Fn(usize) -> bool,
+    /// By group: what this plan buys already.
+    pub(crate) ordered: &'a [u32],
+    /// A group to buy a node from, even if no pod needs one.
+    pub(crate) at_least_one_of: Option<usize>,
+}
+
+/// By group, how many nodes would take all the pods: of the highest priority, then the cheapest.
+pub(crate) fn quote(
+    request: Request<'_>,
+    trial: &mut Trial<'_>,
+    census: &Census<'_>,
+    memory: &Memory,
+    input: &Input<'_>,
+) -> Option<Vec<u32>> {
+    let (start, awaiting_pods) = (trial.snapshot.mark(), trial.awaiting_pods.clone());
+    let mut batches = Vec::new();
+    for pod in request.pods {
+        let extended = trial.extended(pod, input);
+        batches.push(Batch::new(vec![Arc::new(pod.replacement())], extended, trial));
+    }
+    let places = request.room.into_iter().map(|slot| Place { slot, fate: Fate::Ready }).collect();
+    let mut purchase = Purchase::new(trial, census, input, batches, places);
+    purchase.count_ordered(request.ordered);
+    let has_the_one = request.at_least_one_of.is_none_or(|group| purchase.add_spare(group) > 0);
+    purchase.use_existing_room(&vec![0; request.pods.len()]);
+    if purchase.has_pods_left() {
+        let mut offers = purchase.offers();
+        offers.retain(|offer| {
+            (request.allows)(offer.index) && !offer.group.cloud.spec.options.zero_or_max
+        });
+        let policy = Policy {
+            chain: vec![Expander::Priority, Expander::Price],
+            priorities: request.priorities.to_vec(),
+        };
+        purchase.buy(offers, &policy, memory);
+    }
+    let has_place = |batch: &Batch| matches!(batch.fates.first(), Some(Fate::Ready | Fate::New(_)));
+    let counts = purchase
+        .orders
+        .iter()
+        .zip(request.ordered)
+        .map(|(order, before)| order.count - before)
+        .collect();
+    let counts = (has_the_one && purchase.batches.iter().all(has_place)).then_some(counts);
+    trial.snapshot.rollback(start);
+    trial.awaiting_pods = awaiting_pods;
+    counts
+}

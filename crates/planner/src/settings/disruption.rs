@@ -1,0 +1,162 @@
+//! How much voluntary disruption is allowed, and when. These come from the `--config` file.
+
+use std::time::Duration;
+
+use bellows_core::Time;
+use jiff::civil::{self, Weekday};
+use jiff::tz::TimeZone;
+use regex::Regex;
+
+use crate::RemovalReason;
+
+/// Whether and when to swap nodes for better ones.
+#[derive(Debug, Clone, PartialEq)]
+pub struct ConsolidationSettings {
+    /// `--consolidation`.
+    pub enabled: bool,
+    /// The least that a replacement must save, as a share of the price of the nodes that it removes.
+    pub min_saving: f64,
+    /// Nodes older than this are replaced, whatever that saves.
+    pub max_node_age: Option<Duration>,
+}
+
+impl Default for ConsolidationSettings {
+    fn default() -> Self {
+        Self { enabled: false, min_saving: 0.1, max_node_age: None }
+    }
+}
+
+/// A regular expression that picks groups by any part of their names.
+#[derive(Debug, Clone)]
+pub struct GroupPattern(Regex);
+
+impl GroupPattern {
+    pub(crate) fn matches(&self, group: &str) -> bool {
+        self.0.is_match(group)
+    }
+}
+
+impl std::str::FromStr for GroupPattern {
+    type Err = regex::Error;
+
+    fn from_str(pattern: &str) -> Result<Self, Self::Err> {
+        Regex::new(pattern).map(Self)
+    }
+}
+
+impl PartialEq for GroupPattern {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.as_str() == other.0.as_str()
+    }
+}
+
+/// Limits on removals, besides those of the flags.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct DisruptionSettings {
+    /// Every budget that applies to a removal must have room for it.
+    pub budgets: Vec<NodeBudget>,
+    /// When disruptions may begin.
+    pub windows: Vec<Window>,
+}
+
+impl DisruptionSettings {
+    /// Whether a voluntary disruption may begin: in no forbidding window and, if there are any that
+    /// allow, in one of those.
+    pub fn allows(&self, now: Time) -> bool {
+        let is_open =
+            |allows| self.windows.iter().any(|it| it.allows == allows && it.contains(now));
+        !is_open(false) && (is_open(true) || self.windows.iter().all(|window| !window.allows))
+    }
+}
+
+/// How many nodes may be on their way out at once.
+#[derive(Debug, Clone, PartialEq)]
+pub struct NodeBudget {
+    /// How many.
+    pub nodes: Amount,
+    /// It holds for each matching group on its own. With no patterns, for all groups together.
+    pub groups: Vec<GroupPattern>,
+    /// The removals that it counts and limits. With none, all.
+    pub reasons: Vec<RemovalReason>,
+}
+
+/// A number of nodes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Amount {
+    /// This many.
+    Count(u32),
+    /// This percentage, rounded up.
+    Percent(u32),
+}
+
+impl Amount {
+    pub(crate) fn of(self, total: usize) -> usize {
+        match self {
+            Self::Count(count) => count as usize,
+            Self::Percent(percent) => (total * percent as usize).div_ceil(100),
+        }
+    }
+}
+
+/// A span of local time that comes back every day or week.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Window {
+    /// Whether it allows disruptions or forbids them.
+    pub allows: bool,
+    /// The days on which it begins. With none, every day.
+    pub days: Vec<Weekday>,
+    /// When it begins.
+    pub start: civil::Time,
+    /// When it ends: on the next day, if that is not after `start`.
+    pub end: civil::Time,
+    /// Whose clock that is.
+    pub zone: TimeZone,
+}
+
+impl Window {
+    fn contains(&self, now: Time) -> bool {
+        let local = self.zone.to_datetime(now.timestamp());
+        let begins_on = |day| self.days.is_empty() || self.days.contains(&day);
+        let (time, day) = (local.time(), local.weekday());
+        if self.start < self.end {
+            begins_on(day) && (self.start..self.end).contains(&time)
+        } else {
+            (begins_on(day) && time >= self.start) || (begins_on(day.previous()) && time < self.end)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn window(allows: bool, days: &[Weekday], start: i8, end: i8) -> Window {
+        let zone = TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap();
+        let (start, end) = (civil::time(start, 0, 0, 0), civil::time(end, 0, 0, 0));
+        Window { allows, days: days.to_vec(), start, end, zone }
+    }
+
+    #[test]
+    fn windows_follow_the_local_clock_across_midnight_and_forbidding_wins() {
+        let windows = vec![window(true, &[Weekday::Friday], 22, 6), window(false, &[], 2, 3)];
+        let settings = DisruptionSettings { budgets: Vec::new(), windows };
+        for (utc, allowed) in [
+            ("2026-01-02T20:59:00Z", false),
+            ("2026-01-02T21:00:00Z", true),
+            ("2026-01-03T01:30:00Z", false),
+            ("2026-01-03T04:59:00Z", true),
+            ("2026-01-03T05:00:00Z", false),
+            ("2026-01-03T21:00:00Z", false),
+            ("2026-07-03T20:00:00Z", true),
+        ] {
+            assert_eq!(settings.allows(utc.parse().unwrap()), allowed, "{utc}");
+        }
+        assert!(DisruptionSettings::default().allows(Time::default()));
+    }
+
+    #[test]
+    fn a_percentage_rounds_up() {
+        assert_eq!([0, 1, 10, 11].map(|total| Amount::Percent(10).of(total)), [0, 1, 1, 2]);
+        assert_eq!(Amount::Percent(0).of(50), 0);
+    }
+}
