@@ -2,6 +2,7 @@
 
 mod better;
 mod checker;
+mod descheduling;
 mod faults;
 mod format;
 mod generator;
