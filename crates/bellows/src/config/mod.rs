@@ -226,8 +226,7 @@ impl Config {
 
 /// Reads `--policy-config-file`.
 pub fn load_policy(path: &Path) -> Result<Policy> {
-    let text = std::fs::read_to_string(path);
-    let text = text.with_context(|| format!("cannot read --policy-config-file {path:?}"))?;
+    let text = bellows_files::read_text(path).context("cannot use --policy-config-file")?;
     Ok(Policy::parse(&path.display().to_string(), &text)?)
 }
 

@@ -109,6 +109,8 @@ async fn it_evicts_and_reports_with_the_charts_rights() -> Result<()> {
     once_after_a_dry_run(&site).await?;
     at_an_interval_as_leader(&site).await?;
     by_prometheus(&site).await?;
+    #[cfg(feature = "kwok")]
+    inside_the_autoscaler(&site).await?;
     by_the_metrics_api(&site).await
 }
 
@@ -166,6 +168,25 @@ async fn at_an_interval_as_leader(site: &Site) -> Result<()> {
         .get("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/descheduler")
         .await?;
     assert!(process.terminate().await?.success());
+    Ok(())
+}
+
+#[cfg(feature = "kwok")]
+async fn inside_the_autoscaler(site: &Site) -> Result<()> {
+    site.workload("shared", 2).await?;
+    let pin = json!({"metadata": {"annotations": {bellows_core::keys::SAFE_TO_EVICT: "false"}}});
+    site.api().patch("/api/v1/namespaces/shared/pods/web-0", &pin).await?;
+    let data = json!({"config": "{readNodesFrom: cluster, nodegroups: {fromNodeLabelKey: pool}}"});
+    let config = json!({"metadata": {"name": "kwok-provider-config"}, "data": data});
+    site.api().post("/api/v1/namespaces/kube-system/configmaps", &config).await?;
+    let profiles = [profile("deschedule", "PodLifeTime", json!({"states": ["Pending"]}), "shared")];
+    let file = site.plane.write("policy.json", &policy(json!({"profiles": profiles})))?;
+    let mut command = site.plane.bellows_from(BINARY.as_ref(), site.plane.kubeconfig());
+    command.args(["--cloud-provider=kwok", "--policy-config-file"]).arg(file);
+    let mut process = site.plane.spawn("bellows", command.env("POD_NAMESPACE", "kube-system"))?;
+    process.wait_for_log("shared/web-1").await?;
+    assert!(process.terminate().await?.success());
+    assert_eq!(site.evicted("shared").await?, ["web-1"]);
     Ok(())
 }
 
