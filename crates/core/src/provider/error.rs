@@ -44,6 +44,15 @@ impl ProviderError {
         Self::new(ErrorKind::Refused, message)
     }
 
+    /// The same error, for a read that a write depended on: that write was never sent.
+    #[must_use]
+    pub fn before_write(mut self) -> Self {
+        if self.kind == ErrorKind::Unavailable {
+            self.kind = ErrorKind::Unreachable;
+        }
+        self
+    }
+
     /// An [`ErrorKind::Unavailable`].
     pub fn unavailable(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Unavailable, message)
