@@ -1,1 +1,50 @@
-//! Azure virtual machine scale sets.
+//! Azure virtual machine scale sets, uniform and flexible.
+
+mod arm;
+mod cloud;
+mod comparator;
+mod config;
+mod instance;
+mod selection;
+mod sku;
+mod template;
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bellows_core::provider::{Provider, ProviderError, ProviderFactory, ProviderSettings};
+
+use crate::arm::Arm;
+use crate::cloud::ScaleSets;
+use crate::comparator::PoolComparator;
+use crate::config::Config;
+use crate::selection::Selection;
+
+/// Makes the `azure` provider.
+pub struct Factory;
+
+#[async_trait]
+impl ProviderFactory for Factory {
+    fn name(&self) -> &'static str {
+        "azure"
+    }
+
+    fn check(&self, settings: &ProviderSettings) -> Result<(), ProviderError> {
+        Selection::parse(settings)?;
+        Config::load(settings).map(drop)
+    }
+
+    async fn build(&self, settings: &ProviderSettings) -> Result<Provider, ProviderError> {
+        let selection = Selection::parse(settings)?;
+        let config = Config::load(settings)?;
+        let arm = Arm::new(&config, &settings.user_agent)?;
+        Ok(Provider {
+            cloud: Arc::new(ScaleSets::new(arm, selection, config.behavior)),
+            comparator: Arc::new(PoolComparator::new(&settings.balancing)),
+            template_processors: Vec::new(),
+            // Azure spells one resource's id in different cases from call to call.
+            instance_key: |id| Cow::Owned(id.to_lowercase()),
+        })
+    }
+}

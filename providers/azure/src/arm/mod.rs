@@ -1,0 +1,214 @@
+//! The calls to Azure Resource Manager. None is ever repeated here.
+
+mod error;
+mod http;
+mod identity;
+pub mod model;
+mod operation;
+mod sdk;
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use azure_mgmt_compute::models;
+use bellows_core::provider::{ErrorKind, ProviderError};
+use futures::StreamExt;
+use parking_lot::Mutex;
+use reqwest::{Method, RequestBuilder, StatusCode};
+use serde::de::DeserializeOwned;
+use tokio::sync::OnceCell;
+use tokio::time::Instant;
+use url::Url;
+
+pub use self::error::ArmError;
+use self::http::{Reply, Server};
+use self::identity::{Identity, required};
+use self::model::{Metadata, Page, ResourceSku, ScaleSet, Vm};
+pub use self::operation::{Accepted, Outcome};
+use crate::config::{Config, is_plain_name};
+
+/// How long a throttled call rests when Azure does not say, and at the most.
+const DEFAULT_REST: Duration = Duration::from_secs(10);
+const LONGEST_REST: Duration = Duration::from_secs(30 * 60);
+
+/// The limit on all pages of one list.
+const LIST_TIMEOUT: Duration = Duration::from_secs(120);
+
+pub struct Arm {
+    sdk: azure_mgmt_compute::Client,
+    server: Server,
+    metadata: Server,
+    identity: Identity,
+    subscription: OnceCell<String>,
+    pub resource_group: String,
+    /// Until when each method and path is throttled. Azure counts each resource's calls apart.
+    resting: Mutex<HashMap<(Method, String), Instant>>,
+}
+
+impl Arm {
+    pub fn new(config: &Config, user_agent: &str) -> Result<Self, ProviderError> {
+        let server = Server::new(&config.endpoints.resource_manager, user_agent)?;
+        let metadata = Server::new(&config.endpoints.metadata, user_agent)?;
+        let authority = Server::new(&config.endpoints.authority, user_agent)?;
+        Ok(Self {
+            resource_group: required(&config.resource_group, "resourceGroup (ARM_RESOURCE_GROUP)")?,
+            identity: Identity::new(config, authority, metadata.clone())?,
+            subscription: OnceCell::new_with(config.subscription.clone()),
+            sdk: sdk::client(&server),
+            server,
+            metadata,
+            resting: Mutex::default(),
+        })
+    }
+
+    pub async fn scale_sets(&self) -> Result<Vec<ScaleSet>, ArmError> {
+        let sets = self.sdk.virtual_machine_scale_sets_client();
+        let call = sets.list(&self.resource_group, self.subscription().await?);
+        self.list(sdk::request(&self.server, call.into_stream().next().await)?).await
+    }
+
+    pub async fn scale_set(&self, name: &str) -> Result<ScaleSet, ArmError> {
+        let sets = self.sdk.virtual_machine_scale_sets_client();
+        let call = sets.get(&self.resource_group, name, self.subscription().await?);
+        self.call(call.send()).await?.json()
+    }
+
+    pub async fn vms(&self, set: &ScaleSet) -> Result<Vec<Vm>, ArmError> {
+        let subscription = self.subscription().await?;
+        if !set.is_flexible() {
+            let vms = self.sdk.virtual_machine_scale_set_v_ms_client();
+            let call = vms.list(&self.resource_group, &set.name, subscription);
+            let mut pages = call.expand("instanceView").into_stream();
+            return self.list(sdk::request(&self.server, pages.next().await)?).await;
+        }
+        let call = self.sdk.virtual_machines_client().list(&self.resource_group, subscription);
+        let call = call.filter(format!("'virtualMachineScaleSet/id' eq '{}'", set.id));
+        let mut pages = call.expand("instanceView").into_stream();
+        let mut vms: Vec<Vm> = self.list(sdk::request(&self.server, pages.next().await)?).await?;
+        // A stranger in this list would look unregistered, and be deleted.
+        vms.retain(|vm| vm.properties.virtual_machine_scale_set.id.eq_ignore_ascii_case(&set.id));
+        Ok(vms)
+    }
+
+    /// Whether the resource group has this VM, outside any uniform set.
+    pub async fn has_vm(&self, name: &str) -> Result<bool, ArmError> {
+        let vms = self.sdk.virtual_machines_client();
+        let call = vms.get(&self.resource_group, name, self.subscription().await?);
+        match self.call(call.send()).await {
+            Err(error) if error.status == Some(StatusCode::NOT_FOUND) => Ok(false),
+            reply => reply.map(|_| true),
+        }
+    }
+
+    pub async fn skus(&self, location: &str) -> Result<Vec<ResourceSku>, ArmError> {
+        let call = self.sdk.resource_skus_client().list(self.subscription().await?);
+        let mut pages = call.filter(format!("location eq '{location}'")).into_stream();
+        self.list(sdk::request(&self.server, pages.next().await)?).await
+    }
+
+    /// Sends only what names the set, so that nothing else in its model can be overwritten.
+    pub async fn set_capacity(
+        &self,
+        set: &ScaleSet,
+        capacity: u32,
+        if_unchanged: bool,
+    ) -> Result<Accepted, ArmError> {
+        let mut body = models::VirtualMachineScaleSet::new(models::Resource {
+            name: Some(set.name.clone()),
+            ..models::Resource::new(set.location.clone())
+        });
+        let (name, tier) = (set.sku.name.clone(), set.sku.tier.clone());
+        body.sku = Some(models::Sku { name, tier, capacity: Some(capacity.into()) });
+        let extended = set.extended_location.clone().map(serde_json::from_value).transpose();
+        body.extended_location = extended.map_err(|error| ArmError::unavailable(&error))?;
+
+        let subscription = self.subscription().await?;
+        let sets = self.sdk.virtual_machine_scale_sets_client();
+        let mut call = sets.create_or_update(&self.resource_group, &set.name, body, subscription);
+        if let Some(etag) = set.etag.as_ref().filter(|_| if_unchanged) {
+            call = call.if_match(etag);
+        }
+        self.call(call.send()).await.map(|reply| Accepted::from(&reply))
+    }
+
+    pub async fn delete_vms(
+        &self,
+        set: &str,
+        names: &[String],
+        force: bool,
+    ) -> Result<Accepted, ArmError> {
+        let body = models::VirtualMachineScaleSetVmInstanceRequiredIDs::new(names.to_vec());
+        let sets = self.sdk.virtual_machine_scale_sets_client();
+        let call =
+            sets.delete_instances(&self.resource_group, set, body, self.subscription().await?);
+        self.call(call.force_deletion(force).send()).await.map(|reply| Accepted::from(&reply))
+    }
+
+    async fn subscription(&self) -> Result<&String, ArmError> {
+        let ask = async || {
+            let link = parse("http://metadata/metadata/instance/compute?api-version=2021-02-01")?;
+            let request = self.metadata.request(Method::GET, &link).header("metadata", "true");
+            let reply = Reply::to(request).await.map_err(|error| ArmError::unavailable(&error))?;
+            let id = reply.successful()?.json::<Metadata>()?.subscription_id;
+            let none = || ArmError::new(ErrorKind::Unavailable, "it named none");
+            is_plain_name(&id).then_some(id).ok_or_else(none)
+        };
+        self.subscription.get_or_try_init(ask).await.map_err(|error: ArmError| {
+            let hint = "ARM_SUBSCRIPTION_ID is not set, and the metadata service gave no id";
+            ArmError::new(error.kind, format!("{hint}: {}", error.message))
+        })
+    }
+
+    async fn list<T: DeserializeOwned>(&self, first: RequestBuilder) -> Result<Vec<T>, ArmError> {
+        let pages = async {
+            let (mut items, mut request) = (Vec::new(), first);
+            loop {
+                let page: Page<T> = self.send(request).await?.json()?;
+                items.extend(page.value);
+                match page.next_link.filter(|link| !link.is_empty()) {
+                    Some(link) => request = self.server.request(Method::GET, &parse(&link)?),
+                    None => return Ok(items),
+                }
+            }
+        };
+        let timed = tokio::time::timeout(LIST_TIMEOUT, pages).await;
+        timed.map_err(|elapsed| ArmError::unavailable(&elapsed))?
+    }
+
+    async fn call<T>(
+        &self,
+        call: impl Future<Output = azure_core_legacy::Result<T>>,
+    ) -> Result<Reply, ArmError> {
+        let request = sdk::request(&self.server, Some(call.await))?;
+        self.send(request).await
+    }
+
+    /// The only place where the real token is used. It is marked sensitive and goes to the socket.
+    async fn send(&self, request: RequestBuilder) -> Result<Reply, ArmError> {
+        let (client, request) = request.build_split();
+        let request = request.map_err(|error| ArmError::unavailable(&error))?;
+        let bucket = (request.method().clone(), request.url().path().to_lowercase());
+        if let Some(wait) = self.rest_left(&bucket) {
+            let message = format!("Azure throttles this call for {} s more", wait.as_secs() + 1);
+            return Err(ArmError::new(ErrorKind::Throttled, message));
+        }
+        let token = self.identity.token().await?;
+        let request = RequestBuilder::from_parts(client, request).bearer_auth(token.secret());
+        let reply = Reply::to(request).await.map_err(|error| ArmError::unavailable(&error))?;
+        if reply.status == StatusCode::TOO_MANY_REQUESTS {
+            let rest = reply.retry_after().unwrap_or(DEFAULT_REST).min(LONGEST_REST);
+            self.resting.lock().insert(bucket, Instant::now() + rest);
+        }
+        reply.successful()
+    }
+
+    fn rest_left(&self, bucket: &(Method, String)) -> Option<Duration> {
+        let (mut resting, now) = (self.resting.lock(), Instant::now());
+        resting.retain(|_, until| *until > now);
+        resting.get(bucket).map(|until| *until - now)
+    }
+}
+
+fn parse(link: &str) -> Result<Url, ArmError> {
+    Url::parse(link).map_err(|error| ArmError::unavailable(&error))
+}

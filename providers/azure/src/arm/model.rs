@@ -1,0 +1,138 @@
+//! The few fields of Azure's replies that matter here.
+//!
+//! The SDK's own models fail a whole page over one missing field or new enum value.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Deserializer};
+
+/// Reads `null` as an absent field.
+fn lenient<'de, D, T>(deserializer: D) -> Result<T, D::Error>
+where
+    D: Deserializer<'de>,
+    T: Deserialize<'de> + Default,
+{
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
+}
+
+/// Declares structs all of whose fields may be absent or `null`.
+macro_rules! tolerant {
+    ($(struct $name:ident { $($(#[$attribute:meta])* $field:ident: $kind:ty,)* })*) => {$(
+        #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        pub struct $name {
+            $($(#[$attribute])* #[serde(deserialize_with = "lenient")] pub $field: $kind,)*
+        }
+    )*};
+}
+
+/// One page of a list. A reply without `value` is an error, not an empty list.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Page<T> {
+    pub value: Vec<T>,
+    pub next_link: Option<String>,
+}
+
+tolerant! {
+    struct ScaleSet {
+        id: String,
+        name: String,
+        location: String,
+        etag: Option<String>,
+        tags: BTreeMap<String, Option<String>>,
+        zones: Vec<String>,
+        sku: SetSku,
+        extended_location: Option<serde_json::Value>,
+        properties: SetProperties,
+    }
+    struct SetSku {
+        name: Option<String>,
+        tier: Option<String>,
+        capacity: Option<i64>,
+    }
+    struct SetProperties {
+        provisioning_state: String,
+        orchestration_mode: String,
+        overprovision: bool,
+        virtual_machine_profile: VmProfile,
+    }
+    struct VmProfile {
+        priority: String,
+        os_profile: OsProfile,
+        storage_profile: StorageProfile,
+    }
+    struct OsProfile {
+        windows_configuration: Option<serde::de::IgnoredAny>,
+    }
+    struct StorageProfile {
+        os_disk: Option<OsDisk>,
+    }
+    struct OsDisk {
+        #[serde(rename = "diskSizeGB")]
+        gibibytes: i32,
+        diff_disk_settings: Option<serde::de::IgnoredAny>,
+        managed_disk: ManagedDisk,
+    }
+    struct ManagedDisk {
+        storage_account_type: Option<String>,
+    }
+
+    struct Vm {
+        id: String,
+        properties: VmProperties,
+    }
+    struct VmProperties {
+        provisioning_state: String,
+        instance_view: InstanceView,
+        virtual_machine_scale_set: Reference,
+    }
+    struct InstanceView {
+        statuses: Vec<Status>,
+    }
+    struct Reference {
+        id: String,
+    }
+
+    struct Status {
+        code: String,
+        message: String,
+    }
+    struct Operation {
+        status: String,
+        error: Status,
+    }
+
+    struct ResourceSku {
+        resource_type: String,
+        name: String,
+        capabilities: Vec<Capability>,
+    }
+    struct Capability {
+        name: String,
+        value: String,
+    }
+    struct Metadata {
+        subscription_id: String,
+    }
+}
+
+impl ScaleSet {
+    pub fn tag(&self, key: &str) -> Option<&str> {
+        self.tags.get(key)?.as_deref()
+    }
+
+    pub fn is_flexible(&self) -> bool {
+        self.properties.orchestration_mode.eq_ignore_ascii_case("Flexible")
+    }
+
+    pub fn is_spot(&self) -> bool {
+        self.properties.virtual_machine_profile.priority.eq_ignore_ascii_case("Spot")
+    }
+
+    /// Whether no operation is changing it.
+    pub fn is_at_rest(&self) -> bool {
+        let state = &self.properties.provisioning_state;
+        ["Succeeded", "Failed", "Canceled"].iter().any(|end| state.eq_ignore_ascii_case(end))
+    }
+}

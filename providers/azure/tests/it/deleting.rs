@@ -1,0 +1,83 @@
+//! Deleting named VMs.
+
+use bellows_core::provider::{ErrorKind, InstanceRef, InstanceState};
+use bellows_testkit::fake_server::Fake;
+use bellows_testkit::wait_until;
+use serde_json::json;
+
+use crate::fake::error;
+use crate::harness::{Harness, pool, read, vm};
+
+#[tokio::test]
+async fn each_vm_is_named_once_whatever_the_case_of_its_id() {
+    let azure = Harness::with_pool(12, json!({})).await;
+    let shouted = InstanceRef { id: vm(11).id.to_uppercase().into(), node: None };
+    let victims = [vm(2), shouted, vm(11), vm(77)];
+    azure.cloud(&[]).await.delete_instances(&pool(), &victims).await.unwrap();
+    let [call] = &azure.requests("POST", "/delete")[..] else { panic!("not one call") };
+    assert_eq!(call.json(), json!({"instanceIds": ["2", "11"]}));
+    assert_eq!(call.parameter("forceDeletion"), "false");
+}
+
+#[tokio::test]
+async fn the_minimum_is_held_against_the_live_size_but_keeps_no_failed_vm() {
+    let azure = Harness::with_pool(3, json!({})).await;
+    let cloud = azure.cloud(&[]).await;
+    read(&cloud).await.unwrap();
+    azure.state().resize("pool", 1);
+    let error = cloud.delete_instances(&pool(), &[vm(0)]).await.unwrap_err();
+    assert!(error.kind == ErrorKind::Refused && error.message.contains("minimum"), "{error}");
+
+    azure.state().set("pool").vms[0].state = "Failed";
+    azure.state().set("pool").vms[0].statuses = vec!["ProvisioningState/failed/AllocationFailed"];
+    cloud.delete_instances(&pool(), &[vm(0)]).await.unwrap();
+    assert_eq!(azure.requests("POST", "/delete").len(), 1);
+}
+
+#[tokio::test]
+async fn force_is_dropped_if_not_allowed_and_a_preempted_call_is_repeated_once() {
+    let azure = Harness::with_pool(3, json!({})).await;
+    let cloud = azure.cloud(&[("AZURE_ENABLE_FORCE_DELETE", "true")]).await;
+    for code in ["OperationPreempted", "OperationNotAllowed"] {
+        azure.reply_once("POST", "/delete", error(409, code, ""));
+    }
+    cloud.delete_instances(&pool(), &[vm(0)]).await.unwrap();
+    let calls = azure.requests("POST", "/delete");
+    let forced: Vec<_> = calls.iter().map(|call| call.parameter("forceDeletion")).collect();
+    assert_eq!(forced, ["true", "true", "false"]);
+
+    for _ in 0..2 {
+        azure.reply_once("POST", "/delete", error(409, "OperationPreempted", ""));
+    }
+    cloud.delete_instances(&pool(), &[vm(1)]).await.unwrap_err();
+    azure.reply_once("POST", "/delete", error(429, "OperationNotAllowed", ""));
+    let error = cloud.delete_instances(&pool(), &[vm(1)]).await.unwrap_err();
+    assert_eq!((error.kind, azure.requests("POST", "/delete").len()), (ErrorKind::Throttled, 6));
+}
+
+#[tokio::test]
+async fn a_deletion_shows_at_once_is_repeated_if_preempted_and_undone_if_it_fails() {
+    let azure = Harness::with_pool(3, json!({})).await;
+    azure.state().late_capacity = true;
+    for _ in 0..2 {
+        azure.intercept("POST", "/delete", |azure, request| {
+            let reply = azure.answer(request);
+            azure.set("pool").vms[0].state = "Succeeded";
+            Some(reply)
+        });
+    }
+    let cloud = azure.cloud(&[]).await;
+    let seen = async || {
+        let group = read(&cloud).await.unwrap();
+        (group.target_size, group.instances[0].state.clone())
+    };
+    cloud.delete_instances(&pool(), &[vm(0)]).await.unwrap();
+    assert_eq!(seen().await, (2, InstanceState::Deleting));
+
+    azure.state().operations[0].end = Some(("Canceled", "OperationPreempted"));
+    wait_until("a second call", async || Ok(azure.state().operations.len() == 2)).await.unwrap();
+    assert_eq!(seen().await, (2, InstanceState::Deleting));
+
+    azure.state().operations[1].end = Some(("Failed", "InternalOperationError"));
+    wait_until("the VM", async || Ok(seen().await == (3, InstanceState::Running))).await.unwrap();
+}

@@ -1,0 +1,15 @@
+//! The provider, through the real SDKs, against a fake Azure on loopback.
+
+#![allow(clippy::unwrap_used, reason = "helpers of tests fail by panicking too")]
+
+mod config;
+mod conformance;
+mod credentials;
+mod deleting;
+mod end_to_end;
+mod fake;
+mod harness;
+mod reading;
+mod resizing;
+mod shapes;
+mod templates;
