@@ -1,0 +1,14 @@
+//! The provider, through the real SDK, against a fake Compute Engine on loopback.
+
+#![allow(clippy::unwrap_used, reason = "helpers of tests fail by panicking too")]
+
+mod config;
+mod conformance;
+mod credentials;
+mod end_to_end;
+mod fake;
+mod harness;
+mod reading;
+mod shapes;
+mod templates;
+mod writing;

@@ -1,0 +1,176 @@
+//! New nodes, options, the processor, and which groups are alike.
+
+use std::time::Duration;
+
+use bellows_core::provider::{GroupOptions, ProviderError, ProviderFactory, Template};
+use bellows_core::{Labels, Node, Resources, keys};
+use bellows_provider_gce::Factory;
+use serde_json::{Value, json};
+
+use crate::fake::{PROJECT, ZONE};
+use crate::harness::{Harness, pool, read};
+
+const MIB: i64 = 1 << 20;
+const GIB: i64 = 1 << 30;
+
+/// 16 GiB less 256, 16 and 64 MiB, and 0.175%.
+const MEMORY: i64 = 16 * GIB - 336 * MIB - 30_064_771;
+/// 100 GiB less 1.5635%, 4.148 GiB and 100 MiB.
+const DISK: i64 = 100 * GIB - 1_678_795_342 - 4_453_881_086 - 100 * MIB;
+
+fn kube_env(text: &str) -> Value {
+    json!({"metadata": {"items": [{"key": "other", "value": "x"}, {"key": "kube-env", "value": text}]}})
+}
+
+fn vars(text: &str) -> Value {
+    kube_env(&format!("ENABLE_THING: true\nAUTOSCALER_ENV_VARS: {text}\n"))
+}
+
+async fn node(gce: &Harness, properties: Value) -> Result<Node, ProviderError> {
+    gce.state().templates.insert("standard".to_owned(), properties);
+    gce.cloud().await.template(&pool()).await.map(|template| template.unwrap().node)
+}
+
+#[tokio::test]
+async fn kube_env_makes_a_node() {
+    let env = vars(
+        "kube_reserved=cpu=80m,memory=1Gi,ephemeral-storage=10Gi;node_labels=team=shop,empty=;\
+         node_taints=spot=yes:NoSchedule,bare:NoExecute;extended_resources=example.com/dongle=2;\
+         evictionHard=memory.available=200Mi,nodefs.available=25%",
+    );
+    let node = node(&Harness::start(0).await, env).await.unwrap();
+    for (key, value) in [
+        ("team", "shop"),
+        ("empty", ""),
+        ("topology.gke.io/zone", ZONE),
+        (keys::ZONE, ZONE),
+        (keys::REGION, "us-east1"),
+        (keys::INSTANCE_TYPE, "e2-standard-4"),
+        (keys::OS, "linux"),
+        (keys::ARCH, "amd64"),
+    ] {
+        assert_eq!(node.labels.get(key), Some(value), "{key}");
+    }
+    let taints: Vec<_> = node.taints.iter().map(ToString::to_string).collect();
+    assert_eq!(taints, ["spot=yes:NoSchedule", "bare:NoExecute"]);
+    let room = |all: &Resources| {
+        (all.cpu, all.memory, all.ephemeral_storage, all.get("example.com/dongle"))
+    };
+    assert_eq!(room(&node.capacity), (4000, MEMORY, DISK, 2));
+    assert_eq!(
+        room(&node.allocatable),
+        (3920, MEMORY - GIB - 200 * MIB, DISK - 10 * GIB - DISK / 4, 2)
+    );
+}
+
+#[tokio::test]
+async fn older_variables_serve_and_without_any_all_is_allocatable() {
+    let gce = Harness::start(0).await;
+    let old = "NODE_LABELS: a=b\nNODE_TAINTS: c=d:NoSchedule\nKUBELET_TEST_ARGS: --v=2 --kube-reserved=cpu=1";
+    let Node { labels, taints, allocatable, .. } = node(&gce, kube_env(old)).await.unwrap();
+    assert_eq!((labels.get("a"), taints.len(), allocatable.cpu), (Some("b"), 1, 3000));
+    assert_eq!(
+        (allocatable.memory, allocatable.ephemeral_storage),
+        (MEMORY - 100 * MIB, DISK - DISK / 10)
+    );
+
+    let bare = node(&gce, json!({})).await.unwrap();
+    assert_eq!((&bare.allocatable, bare.capacity.memory), (&bare.capacity, MEMORY));
+}
+
+#[tokio::test]
+async fn the_image_and_machine_decide_memory_and_disk() {
+    let gce = Harness::start(0).await;
+    let machine = |name: &str| json!({"machineType": name});
+    for (properties, cpus, memory, disk) in [
+        (
+            vars("os_distribution=ubuntu"),
+            4,
+            MEMORY - 4 * MIB,
+            100 * GIB - 3_493_955_896 - 100 * MIB,
+        ),
+        (vars("os=windows"), 4, 16 * GIB, 100 * GIB - 132_392_368),
+        (machine("t2a-standard-4"), 4, 16 * GIB - 381_277_387, DISK - 64 * MIB),
+        (vars("ephemeral_storage_local_ssd_count=2"), 4, MEMORY, 750 * GIB - 13_725_224 * 1024),
+        (vars("BLOCK_EPH_STORAGE_BOOT_DISK=true"), 4, MEMORY, 0),
+        (machine("n2-custom-8-16384-ext"), 8, MEMORY, DISK),
+        (machine("e2-custom-small-2048"), 2, 2 * GIB - 56 * MIB - 3_758_096, DISK),
+    ] {
+        let room = node(&gce, properties.clone()).await.unwrap().capacity;
+        assert_eq!(
+            (room.cpu / 1000, room.memory, room.ephemeral_storage),
+            (cpus, memory, disk),
+            "{properties}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn only_nvidias_accelerators_are_gpus() {
+    let gce = Harness::start(0).await;
+    let attached = |kind: &str| json!([{"acceleratorType": kind, "acceleratorCount": 1}]);
+    for (properties, gpus) in [
+        (json!({"guestAccelerators": attached("nvidia-tesla-t4")}), 1),
+        (json!({"guestAccelerators": attached("ct5lp")}), 0),
+        (json!({"machineType": "g2-standard-4"}), 1),
+        (json!({"machineType": "g2-standard-4", "guestAccelerators": attached("nvidia-l4")}), 1),
+    ] {
+        assert_eq!(node(&gce, properties).await.unwrap().allocatable.get(keys::NVIDIA_GPU), gpus);
+    }
+}
+
+#[tokio::test]
+async fn what_cannot_be_read_is_named() {
+    let gce = Harness::start(0).await;
+    for (properties, fault) in [
+        (vars("node_taints=a=b:Never"), "node_taints"),
+        (vars("node_labels=a"), "node_labels"),
+        (vars("kube_reserved=cpu=lots"), "kube_reserved"),
+        (vars("os=plan9"), "linux or windows"),
+        (json!({"machineType": "e9-huge"}), "machine type e9-huge"),
+    ] {
+        let error = node(&gce, properties).await.unwrap_err();
+        assert!(error.message.contains(fault), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn versions_override_the_template_which_may_be_regional() {
+    let gce = Harness::start(1).await;
+    let options = "autoscaling_options=maxnodeprovisiontime=5m,scaledownunneededtime=soon";
+    gce.state().templates.insert("main".into(), vars(&format!("node_labels=a=main;{options}")));
+    let url = |name| format!("{PROJECT}/regions/us-east1/instanceTemplates/{name}");
+    gce.state().group("pool").changes = json!({"versions": [
+        {"instanceTemplate": url("canary"), "targetSize": {"fixed": 1}},
+        {"instanceTemplate": url("main"), "targetSize": {"calculated": 0}},
+    ]});
+    assert_eq!(node(&gce, json!({})).await.unwrap().labels.get("a"), Some("main"));
+    assert_eq!(gce.requests("GET", "/regions/us-east1/instanceTemplates/main").len(), 1);
+    let expected =
+        GroupOptions { max_provision_time: Some(Duration::from_secs(300)), ..Default::default() };
+    assert_eq!(read(&gce.cloud().await).await.unwrap().options, expected);
+
+    let own = json!({"properties": {"metadata": {"kube-env": "NODE_LABELS: a=own"}}});
+    gce.state().group("pool").changes["allInstancesConfig"] = own;
+    assert_eq!(node(&gce, json!({})).await.unwrap().labels.get("a"), Some("own"));
+}
+
+#[tokio::test]
+async fn a_real_node_gains_the_devices_it_does_not_show_yet_and_zones_are_alike() {
+    let gce = Harness::start(0).await;
+    let provider = Factory.build(&gce.settings()).await.unwrap();
+    let template = |label: (&str, &str), devices: &[(&str, i64)]| {
+        let mut capacity = Resources::default();
+        devices.iter().for_each(|(name, amount)| capacity.set(name, *amount));
+        Template::new(Labels::from_iter([label]), Vec::new(), capacity)
+    };
+    let declared = template(("a", "b"), &[(keys::NVIDIA_GPU, 1), ("example.com/x", 1)]);
+    let mut real = template(("a", "b"), &[("example.com/x", 8)]);
+    provider.template_processors[0].process(&mut real, Some(&declared));
+    assert_eq!(real, template(("a", "b"), &[(keys::NVIDIA_GPU, 1), ("example.com/x", 8)]));
+
+    for (key, alike) in [("topology.gke.io/zone", true), ("team", false)] {
+        let (a, b) = (template((key, "a"), &[]), template((key, "b"), &[]));
+        assert_eq!(provider.comparator.similar(&a, &b), alike);
+    }
+}

@@ -1,0 +1,163 @@
+//! Adding, withdrawing and deleting instances.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use bellows_core::provider::{ErrorKind, InstanceRef};
+use bellows_testkit::fake_server::{Fake, Reply, skip_time};
+use bellows_testkit::objects::With;
+use bellows_testkit::wait_until;
+use serde_json::json;
+
+use crate::fake::{ZONE, error, operation};
+use crate::harness::{Harness, pool, read, vm};
+
+#[tokio::test]
+async fn large_changes_go_in_batches_of_new_names() {
+    let gce = Harness::start(1).await;
+    gce.state().page_size = 500;
+    gce.state().group("pool").changes = json!({"baseInstanceName": "base"});
+    let cloud = gce.cloud().await;
+    cloud.increase_size(&pool(), 1001).await.unwrap();
+
+    let added = read(&cloud).await.unwrap().instances.split_off(1);
+    let ids: BTreeSet<_> = added.into_iter().map(|instance| instance.id).collect();
+    let like = vm("base-").id;
+    assert!(ids.iter().all(|id| id.strip_prefix(&*like).is_some_and(|rest| rest.len() == 4)));
+    assert_eq!(ids.len(), 1001);
+
+    let victims: Vec<_> = ids.into_iter().map(|id| InstanceRef { id, node: None }).collect();
+    cloud.delete_instances(&pool(), &victims).await.unwrap();
+    let deletes = gce.requests("POST", "/deleteInstances");
+    assert_eq!((deletes.len(), gce.state().group("pool").target), (2, 1));
+    assert_eq!(deletes[0].json()["skipInstancesOnValidationError"], true);
+    assert!(gce.requests("POST", "/resize").is_empty());
+}
+
+#[tokio::test]
+async fn refusals_say_what_the_caller_may_conclude_and_are_not_repeated() {
+    let gce = Harness::start(1).await;
+    let cloud = gce.cloud().await;
+    let failed = |code: &str| {
+        let errors = json!({"error": {"errors": [{"code": code, "message": "Words."}]}});
+        Reply::new(200, operation("DONE").body.with(errors))
+    };
+    let cases = [
+        ("/createInstances", error(403, "rateLimitExceeded", "Words."), ErrorKind::Throttled),
+        ("/createInstances", error(429, "", "Words."), ErrorKind::Throttled),
+        ("/createInstances", error(403, "quotaExceeded", "Words."), ErrorKind::OutOfResources),
+        ("/createInstances", error(403, "forbidden", "Words."), ErrorKind::Refused),
+        ("/wait", failed("QUOTA_EXCEEDED"), ErrorKind::OutOfResources),
+        ("/wait", failed("RESOURCE_OPERATION_RATE_EXCEEDED"), ErrorKind::Throttled),
+        ("/wait", failed("RESOURCE_NOT_READY"), ErrorKind::Refused),
+    ];
+    for (path, reply, kind) in cases.clone() {
+        gce.reply_once("POST", path, reply);
+        let error = cloud.increase_size(&pool(), 1).await.unwrap_err();
+        assert!(error.kind == kind && error.message.contains("Words."), "{error:?}");
+    }
+    assert_eq!(gce.requests("POST", "/createInstances").len(), cases.len());
+}
+
+#[tokio::test]
+async fn a_write_that_hangs_is_repeated_under_its_request_id() {
+    let gce = Harness::start(1).await;
+    let cloud = gce.cloud().await;
+    let writes = || gce.requests("POST", "/createInstances");
+    gce.intercept("POST", "/createInstances", |gce, request| {
+        Some(gce.answer(request)).filter(|_| false)
+    });
+    let (result, ()) = tokio::join!(async { cloud.increase_size(&pool(), 1).await }, async {
+        wait_until("the write", async || Ok(!writes().is_empty())).await.unwrap();
+        skip_time(Duration::from_secs(31)).await;
+    });
+    assert_eq!((result, writes().len(), gce.state().group("pool").target), (Ok(()), 2, 2));
+    assert_eq!(writes()[0].parameter("requestId"), writes()[1].parameter("requestId"));
+}
+
+#[tokio::test]
+async fn a_refusal_after_an_unclear_answer_does_not_claim_that_nothing_changed() {
+    let gce = Harness::start(1).await;
+    gce.reply_once("POST", "/createInstances", error(502, "", ""));
+    gce.reply_once("POST", "/createInstances", error(403, "rateLimitExceeded", ""));
+    let error = gce.cloud().await.increase_size(&pool(), 1).await.unwrap_err();
+    assert_eq!(error.kind, ErrorKind::Unavailable);
+}
+
+#[tokio::test]
+async fn a_wait_may_return_early_fail_or_never_end() {
+    let gce = Harness::start(1).await;
+    let cloud = gce.cloud().await;
+    let waits = || gce.requests("POST", "/wait").len();
+    gce.reply_once("POST", "/wait", operation("RUNNING"));
+    gce.reply_once("POST", "/wait", error(403, "rateLimitExceeded", ""));
+    cloud.increase_size(&pool(), 1).await.unwrap();
+    assert_eq!(waits(), 3);
+
+    gce.intercept("POST", "/wait", |_, _| None);
+    let (result, ()) = tokio::join!(async { cloud.increase_size(&pool(), 1).await }, async {
+        wait_until("the wait", async || Ok(waits() == 4)).await.unwrap();
+        skip_time(Duration::from_secs(21)).await;
+    });
+    assert_eq!(result.unwrap_err().kind, ErrorKind::Unavailable);
+    assert_eq!(read(&cloud).await.unwrap().target_size, 3);
+}
+
+#[tokio::test]
+async fn a_decrease_takes_only_what_has_no_instance_and_leaves_out_the_suspended() {
+    let gce = Harness::start(2).await;
+    gce.state().group("pool").target = 3;
+    gce.state().group("pool").changes = json!({"targetSuspendedSize": 1});
+    let cloud = gce.cloud().await;
+    assert_eq!(cloud.decrease_target_size(&pool(), 3).await.unwrap_err().kind, ErrorKind::Refused);
+    cloud.decrease_target_size(&pool(), 2).await.unwrap();
+    let [resize] = &gce.requests("POST", "/resize")[..] else { panic!("not one resize") };
+    assert_eq!(resize.parameter("size"), "1");
+}
+
+#[tokio::test]
+async fn a_name_that_starts_like_the_groups_makes_no_member() {
+    let gce = Harness::start(2).await;
+    gce.state().add(ZONE, "pool-b", 1);
+    let cloud = gce.cloud().await;
+    let node = bellows_core::Node { provider_id: vm("pool-b-0").id, ..Default::default() };
+    assert_eq!(cloud.group_of(&node).await, Ok(None));
+    cloud.delete_instances(&pool(), &[vm("pool-b-0")]).await.unwrap();
+
+    for id in ["gce://shop/us-east1-c/pool-0", "gce:///shop/us-east1-b/pool-0", "pool-0"] {
+        let error =
+            cloud.delete_instances(&pool(), &[InstanceRef { id: id.into(), node: None }]).await;
+        assert_eq!(error.unwrap_err().kind, ErrorKind::Refused);
+    }
+    assert!(gce.requests("POST", "/deleteInstances").is_empty());
+}
+
+#[tokio::test]
+async fn the_minimum_is_held_against_the_live_size_but_keeps_no_failed_instance() {
+    let gce = Harness::start(3).await;
+    let cloud = gce.cloud().await;
+    read(&cloud).await.unwrap();
+    gce.state().group("pool").resize("pool", 1);
+    let refusal = cloud.delete_instances(&pool(), &[vm("pool-0")]).await.unwrap_err();
+    assert!(refusal.message.contains("minimum"), "{refusal}");
+
+    if let [only] = &mut gce.state().group("pool").instances[..] {
+        (only.action, only.status, only.errors) = ("CREATING", None, vec!["QUOTA_EXCEEDED"]);
+    }
+    cloud.delete_instances(&pool(), &[vm("pool-0")]).await.unwrap();
+    assert_eq!(gce.state().group("pool").target, 0);
+}
+
+#[tokio::test]
+async fn a_write_whose_read_fails_is_known_to_be_unsent() {
+    let gce = Harness::start(2).await;
+    let cloud = gce.cloud().await;
+    for (method, path) in [("GET", "Managers"), ("GET", "/pool"), ("POST", "/listManagedInstances")]
+    {
+        (0..2).for_each(|_| gce.reply_once(method, path, error(500, "backendError", "")));
+        let grown = cloud.increase_size(&pool(), 1).await.unwrap_err();
+        let shrunk = cloud.delete_instances(&pool(), &[vm("pool-0")]).await.unwrap_err();
+        assert_eq!([grown.kind, shrunk.kind], [ErrorKind::Unreachable; 2]);
+    }
+    assert_eq!(gce.state().group("pool").target, 2);
+}
