@@ -16,10 +16,14 @@ pub use select::{SelectError, build, select};
 pub const PROVIDERS: &[&dyn ProviderFactory] = &[
     #[cfg(feature = "aws")]
     &bellows_provider_aws::Factory,
+    #[cfg(feature = "azure")]
+    &bellows_provider_azure::Factory,
     #[cfg(feature = "clusterapi")]
     &bellows_provider_clusterapi::Factory,
     #[cfg(feature = "externalgrpc")]
     &bellows_provider_externalgrpc::Factory,
+    #[cfg(feature = "gce")]
+    &bellows_provider_gce::Factory,
     #[cfg(feature = "kwok")]
     &bellows_provider_kwok::Factory,
 ];
