@@ -69,7 +69,9 @@ impl Passes {
 impl Control {
     /// The one gate, before each pass and again before each of its evictions.
     fn may_deschedule(&self) -> bool {
-        self.can_decide() && !self.drains.stop.is_cancelled()
+        self.can_decide()
+            && !self.drains.stop.is_cancelled()
+            && self.settings.planner.disruption.allows(self.clock.now())
     }
 
     /// Adds a pass to a full plan, if one is due and has all that it must ask for.

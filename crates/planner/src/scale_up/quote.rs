@@ -38,7 +38,8 @@ pub(crate) fn quote(
     let mut batches = Vec::new();
     for pod in request.pods {
         let extended = trial.extended(pod, input);
-        batches.push(Batch::new(vec![Arc::new(pod.replacement())], extended, trial));
+        let successor = Pod { created: input.now, ..pod.replacement() };
+        batches.push(Batch::new(vec![Arc::new(successor)], extended, trial));
     }
     let places = request.room.into_iter().map(|slot| Place { slot, fate: Fate::Ready }).collect();
     let mut purchase = Purchase::new(trial, census, input, batches, places);
