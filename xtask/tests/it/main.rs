@@ -1,6 +1,7 @@
 //! The tasks, run as a user runs them, on generated workspaces and on a copy of this one.
 
 mod audit;
+mod forking;
 
 use std::path::Path;
 use std::process::Command;
