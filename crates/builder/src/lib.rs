@@ -4,12 +4,14 @@
 //! feature from the binary's, and add it to a list below.
 
 mod flags;
+mod pools;
 mod select;
 
 use bellows_core::Filter;
 use bellows_core::provider::ProviderFactory;
 
 pub use flags::{Flag, flags};
+pub use pools::POOL_LABELS;
 pub use select::{SelectError, build, select};
 
 /// The providers that are compiled in. Each one's feature has its name.

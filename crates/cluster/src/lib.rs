@@ -10,6 +10,7 @@ mod events;
 mod extender;
 mod lease;
 mod limiter;
+mod list;
 mod nodes;
 mod pods;
 mod rights;

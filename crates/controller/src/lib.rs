@@ -5,6 +5,7 @@ mod cloud;
 mod control;
 mod drain;
 mod observer;
+mod preview;
 mod report;
 mod settings;
 
@@ -20,6 +21,7 @@ use bellows_scheduling::Snapshot;
 
 pub use control::deschedule::{DeschedulingSettings, log_pass, report_eviction, report_pass};
 pub use observer::{Observer, Outcome};
+pub use preview::Preview;
 pub use settings::{DrainSettings, Settings};
 
 /// The service behind `--expander=grpc`.

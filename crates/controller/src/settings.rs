@@ -15,6 +15,8 @@ pub struct Settings {
     pub scan_interval: Duration,
     /// `--write-status-configmap`. Without it, nothing survives a restart.
     pub write_status: bool,
+    /// `--dry-run`: plans are logged and observed, and nothing is written.
+    pub dry_run: bool,
 }
 
 impl Default for Settings {
@@ -25,6 +27,7 @@ impl Default for Settings {
             namespace: "kube-system".to_owned(),
             scan_interval: Duration::from_secs(10),
             write_status: true,
+            dry_run: false,
         }
     }
 }

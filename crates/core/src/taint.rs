@@ -76,6 +76,24 @@ impl Taint {
     }
 }
 
+impl std::str::FromStr for Taint {
+    type Err = String;
+
+    /// Reads `KEY[=VALUE]:EFFECT`, as kubectl does.
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (pair, effect) = text.rsplit_once(':').unwrap_or_default();
+        let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+        match Effect::from_name(effect) {
+            effect if !key.is_empty() && !matches!(effect, Effect::Unknown(_)) => {
+                Ok(Self::new(key, value, effect))
+            }
+            _ => Err(format!(
+                "{text:?} is not a taint: write KEY[=VALUE]:EFFECT, with NoSchedule, PreferNoSchedule or NoExecute"
+            )),
+        }
+    }
+}
+
 impl fmt::Display for Taint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let equals = if self.value.is_empty() { "" } else { "=" };

@@ -100,17 +100,28 @@ impl de::Error for Error {
 /// `; did you mean "name"?` for the nearest known name, or nothing if none is near.
 pub fn did_you_mean<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let given = given.to_lowercase();
-    let likeness = |name: &'a str| (strsim::jaro(&given, &name.to_lowercase()), name);
+    let likeness = |name: &'a str| match name.to_lowercase() {
+        // Jaro's measure misses a slip in a short word.
+        lower if strsim::osa_distance(&given, &lower) <= 1 => {
+            (strsim::jaro(&given, &lower).max(0.9), name)
+        }
+        lower => (strsim::jaro(&given, &lower), name),
+    };
     let best = known.into_iter().map(likeness).max_by(|a, b| a.0.total_cmp(&b.0));
     let near = best.filter(|(likeness, _)| *likeness > 0.8);
     near.map(|(_, name)| format!("; did you mean {name:?}?")).unwrap_or_default()
 }
 
-/// Escapes what a terminal would obey: control characters, and those that reorder text.
+/// Whether a terminal would obey it: a control character, or one that reorders text.
+pub fn is_unprintable(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Escapes what a terminal would obey.
 pub fn printable(text: &str) -> String {
     let mut printed = String::with_capacity(text.len());
     for c in text.chars() {
-        if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+        if is_unprintable(c) {
             printed.extend(c.escape_default());
         } else {
             printed.push(c);

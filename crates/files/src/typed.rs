@@ -146,13 +146,13 @@ impl<'a> Deserializer<'a> for Typed<'a> {
     fn deserialize_enum<V: Visitor<'a>>(
         self,
         _: &'static str,
-        _: &'static [&'static str],
+        variants: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
         match (self.node.text(), self.node.entries()) {
             (Some(text), _) => visitor.visit_enum(text.into_deserializer()),
             (_, [_]) => visitor.visit_enum(MapAccessDeserializer::new(self.entries())),
-            _ => Err(Error::new("expected a name, or a map with one key")),
+            _ => Err(Error::new(format!("expected one of {}", variants.join(", ")))),
         }
     }
 

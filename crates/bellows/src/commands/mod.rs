@@ -2,6 +2,7 @@
 
 mod check;
 mod deschedule;
+mod inspect;
 mod providers;
 mod run;
 mod simulate;
@@ -29,6 +30,21 @@ const COMMANDS: &[Command] = &[
         name: "deschedule",
         summary: "Evict pods by a descheduler policy, on the descheduler's flags",
         run: deschedule::main,
+    },
+    Command {
+        name: "plan",
+        summary: "Show what would be done now, and why, for a cluster or files",
+        run: inspect::plan,
+    },
+    Command {
+        name: "explain",
+        summary: "Show why a pod gets no node, or what keeps a node",
+        run: inspect::explain,
+    },
+    Command {
+        name: "snapshot",
+        summary: "Save a cluster and its node groups in a file that plan replays",
+        run: inspect::snapshot,
     },
     Command {
         name: "providers",

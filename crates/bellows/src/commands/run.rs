@@ -38,6 +38,7 @@ pub fn main(arguments: &[String]) -> Result<()> {
     let monitor = Arc::new(Monitor {
         metrics: Arc::new(Metrics::new(&config.controller.planner.limits, config.group_metrics)?),
         health: Arc::new(Health::new(config.health)),
+        dry_run: config.controller.dry_run,
     });
     Process::run(async |process| {
         let cluster = Arc::new(Kubernetes::connect(&config.connection, config.reporting.clone())?);
@@ -45,6 +46,9 @@ pub fn main(arguments: &[String]) -> Result<()> {
         server::serve(process, &config.address, routes)?;
         let (version, provider) = (env!("CARGO_PKG_VERSION"), loaded.factory.name());
         tracing::info!("Bellows {version} is starting, with the provider {provider}");
+        if config.controller.dry_run {
+            tracing::info!("dry run: nothing will be written");
+        }
         let work = autoscale(process, &config, loaded, cluster, monitor);
         config.election.lead(process, &config.connection, work).await
     })
@@ -58,7 +62,6 @@ async fn autoscale(
     monitor: Arc<Monitor>,
 ) -> Result<()> {
     monitor.health.start();
-    // Only now, since building a provider may write.
     let build = bellows_builder::build(loaded.factory, &config.provider, &config.balancing_labels);
     let Some(provider) = process.stop.run_until_cancelled(build).await.transpose()? else {
         return Ok(());
@@ -83,6 +86,10 @@ async fn autoscale(
         descheduling,
     };
     controller.run(process.stop.cancelled()).await;
+    // The provider's server may be serving the autoscaler that really runs.
+    if config.controller.dry_run {
+        return Ok(());
+    }
     if tokio::time::timeout(PROVIDER_SHUTDOWN, cloud.shut_down()).await.is_err() {
         tracing::warn!("the provider did not shut down in time");
     }
@@ -93,11 +100,15 @@ async fn autoscale(
 struct Monitor {
     metrics: Arc<Metrics>,
     health: Arc<Health>,
+    dry_run: bool,
 }
 
 impl Observer for Monitor {
     fn planned(&self, plan: &Plan, took: Duration) {
         self.metrics.planned(plan, took);
+        if self.dry_run {
+            self.metrics.rehearsed(plan);
+        }
     }
 
     fn happened(&self, outcome: &Outcome) {

@@ -2,10 +2,8 @@
 
 use std::fs::File;
 use std::io;
-use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use bellows_core::provider::{GenericComparator, LabelComparator};
 use bellows_simulator::{Report, Scenario, Simulation};
 
 use super::print;
@@ -101,11 +99,7 @@ fn simulate(mut scenario: Scenario, arguments: &[String]) -> Result<Report> {
     let config = options.autoscaler;
     let mut simulation = Simulation::new(scenario);
     simulation.profiles = config::load_profiles(&config.scheduler_files, &[])?;
+    simulation.comparator = config.generic_comparator();
     simulation.settings = config.controller;
-    simulation.comparator = if config.balancing_labels.is_empty() {
-        Arc::new(GenericComparator::new(&config.provider.balancing, &[]))
-    } else {
-        Arc::new(LabelComparator(config.balancing_labels))
-    };
     Ok(simulation.run()?)
 }

@@ -8,13 +8,17 @@ mod tests;
 mod values;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bellows_cluster::{Connection, Reporting};
 use bellows_controller::{DrainSettings, Settings};
 use bellows_core::Filter;
-use bellows_core::provider::{FlagKind, ProviderFactory, ProviderSettings};
+use bellows_core::provider::{
+    FlagKind, GenericComparator, LabelComparator, NodeGroupSetComparator, ProviderFactory,
+    ProviderSettings,
+};
 use bellows_descheduler::Policy;
 use bellows_planner::Expander;
 use bellows_scheduling::Profiles;
@@ -71,6 +75,12 @@ pub fn topics() -> Vec<Topic<Config>> {
     topics
 }
 
+/// The names of the flags that a plan depends on.
+pub fn deciding_flags() -> Vec<&'static str> {
+    let flags = scaling::topics().into_iter().flat_map(|topic| topic.flags);
+    flags.map(|flag| flag.name).chain(["namespace"]).collect()
+}
+
 /// The flags that are the same in every build.
 fn common_topics() -> Vec<Topic<Config>> {
     let mut topics = process::topics();
@@ -124,6 +134,7 @@ impl Config {
             file::apply(path, &mut self.controller.planner)
                 .map_err(|error| UsageError(format!("--config: {error}")))?;
         }
+        self.election.enabled &= !self.controller.dry_run;
         self.warn(given);
         self.check().map_err(UsageError)
     }
@@ -200,17 +211,41 @@ impl Config {
         self.connection.check()?;
         let filters = bellows_builder::filters();
         let profiles = load_profiles(&self.scheduler_files, &filters)?;
-        let expander = match (&self.expander_url, &self.expander_certificate) {
+        let expander = self.grpc_expander()?;
+        let policy = self.policy_file.as_deref().map(load_policy).transpose()?;
+        let factory = self.provider_factory()?;
+        Ok(Loaded { factory, profiles, filters, expander, policy })
+    }
+
+    pub fn grpc_expander(&self) -> Result<Option<GrpcExpander>> {
+        Ok(match (&self.expander_url, &self.expander_certificate) {
             _ if !self.uses_grpc_expander() => None,
             (Some(url), Some(certificate)) => Some(GrpcExpander::new(url, certificate)?),
             _ => {
                 anyhow::bail!("--expander=grpc needs --grpc-expander-url and --grpc-expander-cert")
             }
-        };
-        let policy = self.policy_file.as_deref().map(load_policy).transpose()?;
+        })
+    }
+
+    /// Whether a provider was named, or only one could be meant.
+    pub fn has_provider(&self) -> bool {
+        self.provider_name.is_some() || bellows_builder::PROVIDERS.len() == 1
+    }
+
+    /// The chosen provider, with its settings checked.
+    pub fn provider_factory(&self) -> Result<&'static dyn ProviderFactory> {
         let factory = bellows_builder::select(self.provider_name.as_deref())?;
         factory.check(&self.provider)?;
-        Ok(Loaded { factory, profiles, filters, expander, policy })
+        Ok(factory)
+    }
+
+    /// Which groups are alike, where no provider says.
+    pub fn generic_comparator(&self) -> Arc<dyn NodeGroupSetComparator> {
+        if self.balancing_labels.is_empty() {
+            Arc::new(GenericComparator::new(&self.provider.balancing, &[]))
+        } else {
+            Arc::new(LabelComparator(self.balancing_labels.clone()))
+        }
     }
 
     /// Validates the policy and what goes with it, if there is one and no flag speaks of a provider.
@@ -233,8 +268,8 @@ pub fn load_policy(path: &Path) -> Result<Policy> {
 /// Reads each `--scheduler-config-file`.
 pub fn load_profiles(paths: &[PathBuf], filters: &[Box<dyn Filter>]) -> Result<Profiles> {
     let read = |path: &PathBuf| {
-        let text = std::fs::read_to_string(path);
-        let text = text.with_context(|| format!("cannot read --scheduler-config-file {path:?}"))?;
+        let text = bellows_files::read_text(path);
+        let text = text.context("cannot read --scheduler-config-file")?;
         Ok((path.display().to_string(), text))
     };
     let files = paths.iter().map(read).collect::<Result<Vec<_>>>()?;

@@ -18,6 +18,8 @@ fn process() -> Topic<Config> {
         "namespace" = "kube-system",
             Action::with(|config: &mut Config, Name(name)| config.controller.namespace = name),
             "The namespace of the lease and of the status and priority ConfigMaps.";
+        "dry-run" = "false", set!(controller.dry_run),
+            "Write nothing and take no lease. Decisions show in the log and in the `dry_run_nodes` metric.";
         "address" = ":8085", set!(address), "Where to serve `/metrics` and `/health-check`.";
         "kubeconfig" = "", set!(connection.kubeconfig),
             "A kubeconfig file. Without one, the pod's service account is used.";

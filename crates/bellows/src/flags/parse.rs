@@ -16,12 +16,13 @@ pub struct Given {
     pub operands: Vec<String>,
     /// What the user should be told.
     pub warnings: Vec<String>,
-    names: Vec<&'static str>,
+    /// The flags that were given, each with a value that counts.
+    pub values: Vec<(&'static str, String)>,
 }
 
 impl Given {
     pub fn has(&self, flag: &str) -> bool {
-        self.names.contains(&flag)
+        self.values.iter().any(|(name, _)| *name == flag)
     }
 
     /// Refuses operands. One may be a misplaced subcommand, and then nothing must run in its stead.
@@ -61,9 +62,7 @@ impl<C> Table<C> {
             if !flag.action.repeatable {
                 own = own.pop().into_iter().collect();
             }
-            if !own.is_empty() {
-                given.names.push(flag.name);
-            }
+            given.values.extend(own.iter().map(|value| (flag.name, (*value).to_owned())));
             match (&flag.action.support, &own[..]) {
                 (Support::Implemented(store), []) if !flag.default.is_empty() => {
                     store(config, flag.default).map_err(invalid)?;

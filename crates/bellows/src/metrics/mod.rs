@@ -1,6 +1,7 @@
 //! The `cluster_autoscaler_*` metrics, made from the controller's plans and their outcomes.
 
 mod descheduling;
+mod dry_run;
 mod quantiles;
 mod series;
 #[cfg(test)]

@@ -122,7 +122,7 @@ fn bad_input_gets_one_message_from_check_and_from_start_up() {
         ("--kubeconfig=no-ca", "certificate authority"),
         ("--kubeconfig=no-url", "not an http or https URL"),
         ("--kubernetes=TAKEN", "--kubernetes must be"),
-        ("--scheduler-config-file=gone", "cannot read --scheduler-config-file \"gone\""),
+        ("--scheduler-config-file=gone", "cannot read --scheduler-config-file: gone"),
         ("--scheduler-config-file=good", "good"),
         ("--expander=grpc", "needs --grpc-expander-url and --grpc-expander-cert"),
         ("--expander=grpc --grpc-expander-url=TAKEN --grpc-expander-cert=empty", "PEM certificate"),

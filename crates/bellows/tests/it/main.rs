@@ -4,6 +4,9 @@
 #[cfg(feature = "kwok")]
 mod command_line;
 mod deschedule;
+mod inspect;
+#[cfg(feature = "kwok")]
+mod read_only;
 #[cfg(feature = "kwok")]
 mod replicas;
 mod simulate;

@@ -28,7 +28,7 @@ async fn logged(replica: &mut Process, words: &str) -> Result<String> {
     Ok(rest.context("the line is gone")?.1.to_owned())
 }
 
-async fn fetch(replica: &mut Process, path: &str) -> Result<String> {
+pub async fn fetch(replica: &mut Process, path: &str) -> Result<String> {
     let url = format!("http://{}{path}", logged(replica, "serving HTTP on ").await?);
     let client = reqwest::Client::builder().no_proxy().build()?;
     Ok(client.get(url).send().await?.error_for_status()?.text().await?)

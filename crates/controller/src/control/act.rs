@@ -1,8 +1,6 @@
 //! Makes a plan, and starts everything that it asks for.
 
-use bellows_planner::{
-    CleanupAction, Drain, ExpanderAnswer, ExpanderOption, Plan, Removal, ScaleUp, Scope,
-};
+use bellows_planner::{Drain, ExpanderAnswer, ExpanderOption, Plan, Removal, ScaleUp, Scope};
 use futures::FutureExt;
 use tokio::time::Instant;
 
@@ -12,6 +10,7 @@ use crate::report::{events, logs};
 impl Control {
     pub(super) fn plan_and_act(&mut self) {
         let (scope, began) = (self.pace.begin_plan(), Instant::now());
+        let before = self.settings.dry_run.then(|| self.memory.clone().unwrap_or_default());
         let mut plan = self.decide(|snapshot, memory, input| {
             bellows_planner::plan(snapshot, memory, input, scope)
         });
@@ -24,6 +23,15 @@ impl Control {
         self.expander_answer = None;
         self.has_pending_pods = !plan.pending.is_empty();
         self.look_again = plan.look_again.map(|time| Instant::now() + time.since(plan.time));
+        self.ask_extenders(&plan);
+        if let Some(options) = &plan.expander_question {
+            self.ask_expander(options);
+        }
+        // Every write follows from what comes after this.
+        if let Some(before) = before {
+            self.memory.get_or_insert_default().forget_decisions(before, &plan);
+            return self.rehearsal.log(&plan);
+        }
 
         logs::plan(&plan);
         events::of_plan(&plan, scope).into_iter().for_each(|event| self.cluster.record(event));
@@ -35,10 +43,6 @@ impl Control {
         self.start_descheduling(&plan);
         self.start_cleanups(&plan);
         self.start_node_edits(&plan);
-        self.ask_extenders(&plan);
-        if let Some(options) = &plan.expander_question {
-            self.ask_expander(options);
-        }
         self.saving.note(&plan);
         if scope == Scope::Everything || !plan.scale_ups.is_empty() || !plan.cleanups.is_empty() {
             self.save_state();
@@ -72,11 +76,7 @@ impl Control {
 
     fn start_cleanups(&mut self, plan: &Plan) {
         for cleanup in plan.cleanups.iter().cloned() {
-            let count = match &cleanup.action {
-                CleanupAction::DeleteFailed(instances)
-                | CleanupAction::DeleteUnregistered(instances) => instances.len() as u32,
-                CleanupAction::DecreaseTarget(count) => *count,
-            };
+            let count = cleanup.action.count();
             let write = self.writer.clean_up(&cleanup);
             self.start(write.map(move |result| Done::CleanedUp { cleanup, count, result }));
         }

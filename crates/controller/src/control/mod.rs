@@ -35,6 +35,7 @@ use state::Saving;
 use crate::answers::Answers;
 use crate::cloud::{Ledger, Writer};
 use crate::drain::{Drains, Question};
+use crate::report::rehearsal::Rehearsal;
 use crate::{Controller, ExternalExpander, Observer, Settings};
 
 /// Together they stay within the 30 seconds that a pod is given to stop, by default.
@@ -64,6 +65,7 @@ struct Control {
     pace: Pace,
     readings: Readings,
     saving: Saving,
+    rehearsal: Rehearsal,
     /// When the last plan wants to be made again.
     look_again: Option<Instant>,
     has_pending_pods: bool,
@@ -182,6 +184,7 @@ impl Control {
             pace: Pace::default(),
             readings: Readings::new(),
             saving: Saving::default(),
+            rehearsal: Rehearsal::default(),
             look_again: None,
             has_pending_pods: false,
             tasks: FuturesUnordered::new(),

@@ -63,7 +63,10 @@ impl Control {
     }
 
     fn status(&self) -> Option<Status> {
-        let memory = self.memory.as_ref().filter(|_| self.settings.write_status)?;
+        let memory = self
+            .memory
+            .as_ref()
+            .filter(|_| self.settings.write_status && !self.settings.dry_run)?;
         let (updated, status) = self.saving.report.text()?;
         Some(Status { updated, status, state: memory.save() })
     }

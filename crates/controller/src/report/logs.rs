@@ -20,6 +20,11 @@ pub(crate) fn plan(plan: &Plan) {
             (nodes.join(", "), with.join(", "), format!("{:.4}", it.saving));
         tracing::info!(nodes, with, reason = %it.reason, saving, "replacing");
     }
+    findings(plan);
+}
+
+/// All but the decisions.
+pub(crate) fn findings(plan: &Plan) {
     for notice in &plan.notices {
         match notice {
             Notice::ScaleUpFailed(group, failure) => {

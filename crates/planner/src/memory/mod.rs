@@ -1,6 +1,7 @@
 //! What the planner carries from one plan to the next: timers, backoffs and learned templates.
 
 mod stored;
+mod unacted;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;

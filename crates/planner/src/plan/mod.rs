@@ -166,6 +166,18 @@ pub enum CleanupAction {
     DecreaseTarget(u32),
 }
 
+impl CleanupAction {
+    /// By how much it lowers the target size.
+    pub fn count(&self) -> u32 {
+        match self {
+            Self::DeleteFailed(instances) | Self::DeleteUnregistered(instances) => {
+                instances.len() as u32
+            }
+            Self::DecreaseTarget(count) => *count,
+        }
+    }
+}
+
 /// Something that operators should hear of.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
@@ -200,6 +212,12 @@ pub struct ExpanderOption {
 }
 
 impl Plan {
+    /// The scale-ups that are for pending pods or minimum sizes. A plan that replaces nodes has none.
+    pub fn growth(&self) -> &[ScaleUp] {
+        let replaces = self.scale_down.as_ref().is_some_and(|it| !it.replacements.is_empty());
+        if replaces { &[] } else { &self.scale_ups }
+    }
+
     pub(crate) fn wake_at(&mut self, time: Time) {
         self.look_again = Some(self.look_again.map_or(time, |known| known.min(time)));
     }

@@ -45,7 +45,7 @@ pub struct Scenario {
     pub(crate) faults: Vec<Fault>,
     /// The file, and the line of its flags.
     #[serde(skip)]
-    origin: (String, Option<u64>),
+    origin: ScenarioError,
 }
 
 #[derive(Debug, Clone, Deserialize)]

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use bellows_core::duration;
+use bellows_files::did_you_mean;
 
-use super::read::nearest;
 use super::values::Name;
 use super::{Fault, GroupSpec, Scenario, WorkloadKind, WorkloadSpec};
 
@@ -43,7 +43,8 @@ fn refers<'a>(
     known: impl Iterator<Item = &'a Name>,
 ) -> Verdict {
     let known: Vec<&str> = known.map(|name| &**name).collect();
-    let message = format!("no {what} is named {:?}{}", &**name, nearest(name, &known));
+    let message =
+        format!("no {what} is named {:?}{}", &**name, did_you_mean(name, known.iter().copied()));
     require(known.contains(&&**name), field, message)
 }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use bellows_core::{Effect, Resources, Taint, api};
+use bellows_core::{Resources, Taint, api};
 use serde::Deserialize;
 
 /// The name of a group, workload, namespace or budget.
@@ -75,16 +75,7 @@ impl TryFrom<String> for TaintText {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let (pair, effect) = text.rsplit_once(':').unwrap_or_default();
-        let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
-        match Effect::from_name(effect) {
-            effect if !key.is_empty() && !matches!(effect, Effect::Unknown(_)) => {
-                Ok(Self(Taint::new(key, value, effect)))
-            }
-            _ => Err(format!(
-                "{text:?} is not a taint: write KEY[=VALUE]:EFFECT, with NoSchedule, PreferNoSchedule or NoExecute"
-            )),
-        }
+        text.parse().map(Self)
     }
 }
 

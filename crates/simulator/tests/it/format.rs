@@ -36,7 +36,11 @@ fn a_mistake_is_named_with_its_line_and_field() {
         ("name: spot", "name: a b", "s.yaml:5: nodeGroups[0].name: a name has"),
         ("cpu: 4", "cpus: 4", "s.yaml:6: nodeGroups[0].capacity: unknown resource \"cpus\""),
         ("cpu: 4", "cpu: -4", "s.yaml:6: nodeGroups[0].capacity: "),
-        ("max: 5", "mxa: 5", "s.yaml:7: nodeGroups[0].mxa: unknown field \"mxa\": expected name, "),
+        (
+            "max: 5",
+            "mxa: 5",
+            "s.yaml:7: nodeGroups[0]: unknown field \"mxa\"; did you mean \"max\"?",
+        ),
         ("max: 5", "max: many", "s.yaml:7: nodeGroups[0].max: "),
         ("max: 5", "max: 4000000000", "s.yaml:7: nodeGroups[0].max: all groups together"),
         ("max: 5", "min: 11", "s.yaml:7: nodeGroups[0].min: is above max, which is 10"),
@@ -45,7 +49,7 @@ fn a_mistake_is_named_with_its_line_and_field() {
         (
             "replicas: 2",
             "replica: 2",
-            "s.yaml:10: workloads[0].replica: unknown field \"replica\"; did you mean \"replicas\"?",
+            "s.yaml:10: workloads[0]: unknown field \"replica\"; did you mean \"replicas\"?",
         ),
         ("replicas: 2", "replicas: 999999999", "s.yaml:10: workloads[0].replicas: all workloads"),
         ("at: 10m", "at: 2h", "s.yaml:12: workloads[0].changes[0].at: is after the end"),
@@ -76,7 +80,7 @@ fn what_is_no_scenario_is_refused() {
         assert!(error_of(text).starts_with("s.yaml"));
     }
     let endless = Scenario::parse("s.yaml", std::io::repeat(b' ')).unwrap_err();
-    assert_eq!(endless.to_string(), "s.yaml: is larger than the limit of 1 MiB");
+    assert_eq!(endless.to_string(), "s.yaml: is larger than the limit of 16 MiB");
 }
 
 #[test]

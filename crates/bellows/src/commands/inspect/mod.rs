@@ -1,0 +1,61 @@
+//! `bellows plan`, `explain` and `snapshot`: three views of one plan. They write nothing.
+
+mod options;
+mod study;
+
+use std::io::{self, BufWriter};
+
+use anyhow::Result;
+use bellows_inspect::Recording;
+use bellows_inspect::report::PlanDocument;
+
+use super::print;
+use crate::flags::{UsageError, wants_help};
+use options::Options;
+use study::Study;
+
+const PLAN: &str = "Usage: bellows plan [-f FILE]... [FLAGS]\n\n\
+    Shows what the autoscaler would add, remove, replace and evict now, why, and the cost.\n";
+const EXPLAIN: &str = "Usage: bellows explain pod/[NAMESPACE/]NAME|node/NAME [-f FILE]... [FLAGS]\n\n\
+    Shows what stands between a pod and a new node, or what keeps a node.\n";
+const SNAPSHOT: &str = "Usage: bellows snapshot [-f FILE]... [FLAGS] > FILE\n\n\
+    Saves all that a plan depends on, as JSON, for `bellows plan -f FILE` to replay.\n\
+    It holds no environment values, commands or secrets.\n";
+
+pub fn plan(arguments: &[String]) -> Result<()> {
+    if wants_help(arguments) {
+        return print(&options::help(PLAN));
+    }
+    let options = Options::parse(arguments)?;
+    options.given.without_operands()?;
+    let study = Study::make(options, false)?;
+    print(&study.options.render(&PlanDocument::new(&study.plan, &study.world.assumptions))?)
+}
+
+pub fn explain(arguments: &[String]) -> Result<()> {
+    if wants_help(arguments) {
+        return print(&options::help(EXPLAIN));
+    }
+    let options = Options::parse(arguments)?;
+    let subject = options.given.operands.join("/");
+    let (explain, name): (fn(&_, &_, &_) -> _, _) = match subject.split_once('/') {
+        Some(("pod" | "pods" | "po", name)) => (PlanDocument::explain_pod, name),
+        Some(("node" | "nodes" | "no", name)) => (PlanDocument::explain_node, name),
+        _ => Err(UsageError(
+            "say what to explain: pod/NAME, pod/NAMESPACE/NAME or node/NAME".into(),
+        ))?,
+    };
+    let study = Study::make(options, false)?;
+    let document = PlanDocument::new(&study.plan, &study.world.assumptions);
+    print(&study.options.render(&explain(&document, name, &study.snapshot)?)?)
+}
+
+pub fn snapshot(arguments: &[String]) -> Result<()> {
+    if wants_help(arguments) {
+        return print(&options::help(SNAPSHOT));
+    }
+    let options = Options::parse(arguments)?;
+    options.given.without_operands()?;
+    let Study { recording, world, .. } = Study::make(options, true)?;
+    Ok(Recording::write(recording, &world, &mut BufWriter::new(io::stdout().lock()))?)
+}

@@ -1,0 +1,126 @@
+//! The flags of the commands that show a plan, and those that a snapshot carries.
+
+use std::fmt::Display;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use bellows_core::Time;
+use serde::Serialize;
+
+use crate::config::{self, Config};
+use crate::flags::Kind::Text;
+use crate::flags::{Action, Given, Table, Topic, UsageError, push, set, topic};
+
+/// Their values name files or servers, so a snapshot neither records nor sets them.
+const OUTSIDE: [&str; 4] =
+    ["config", "scheduler-config-file", "grpc-expander-url", "grpc-expander-cert"];
+
+#[derive(Default)]
+pub struct Options {
+    pub config: Config,
+    pub given: Given,
+    pub files: Vec<PathBuf>,
+    pub at: Option<Time>,
+    live: bool,
+    json: bool,
+    arguments: Vec<String>,
+}
+
+type Target = Options;
+
+fn own_flags() -> Topic<Options> {
+    topic! { "Input and output":
+        "filename" = "", push!(files),
+            "A dump, manifest, snapshot or NodeGroups file, a folder of them, or - for standard input.";
+        "f" = "", push!(files), "Short for --filename.";
+        "live" = "false", set!(live),
+            "Put the files on top of the live cluster. Without files, that is read anyway.";
+        "at" = "", Action::parsed(Text, at),
+            "Plan for this time, such as 2030-01-31T12:00:00Z. By default now, or when the snapshot was taken.";
+        "output" = "text", Action::parsed(Text, output), "text or json.";
+        "o" = "", Action::parsed(Text, output), "Short for --output.";
+    }
+}
+
+fn at(options: &mut Options, text: &str) -> Result<(), String> {
+    let invalid = |_| format!("{text:?} is not a time such as 2030-01-31T12:00:00Z");
+    text.parse().map(|time| options.at = Some(time)).map_err(invalid)
+}
+
+fn output(options: &mut Options, text: &str) -> Result<(), String> {
+    options.json = text == "json";
+    let is_known = options.json || text == "text";
+    is_known.then_some(()).ok_or_else(|| format!("{text:?} is no format; give text or json"))
+}
+
+pub fn help(usage: &str) -> String {
+    let more = "It takes the autoscaler's flags too (see `bellows --help`), and changes nothing.\n";
+    Table::new(vec![own_flags()]).help(&format!("{usage}{more}"))
+}
+
+impl Options {
+    pub fn parse(arguments: &[String]) -> Result<Self, UsageError> {
+        let within = |topic: Topic<Config>| topic.within(|options: &mut Self| &mut options.config);
+        let topics = config::topics().into_iter().map(within).chain([own_flags()]);
+        let mut options = Self { arguments: arguments.to_vec(), ..Self::default() };
+        options.given = Table::new(topics.collect()).parse(arguments, &mut options)?;
+        options.config.complete(&mut options.given)?;
+        if options.given.has("policy-config-file") {
+            let warning =
+                "the policy's evictions are not shown here: see `bellows deschedule --dry-run`";
+            options.given.warnings.push(warning.to_owned());
+        }
+        Ok(options)
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.live || self.files.is_empty()
+    }
+
+    /// The flags that bear on the plan, for a snapshot.
+    pub fn to_record(&self) -> Vec<String> {
+        let deciding = config::deciding_flags();
+        let given = self.given.values.iter().filter(|(name, _)| deciding.contains(name));
+        let word = |(name, value): &(&str, String)| {
+            if OUTSIDE.contains(name) { (*name).to_owned() } else { format!("{name}={value}") }
+        };
+        given.map(word).collect()
+    }
+
+    /// Falls back on a snapshot's flags, where the command line is silent.
+    pub fn with_recorded(self, recorded: &[String]) -> Result<Self, UsageError> {
+        let deciding = config::deciding_flags();
+        let (mut words, mut warnings) = (Vec::new(), Vec::new());
+        for flag in recorded {
+            match flag.split_once('=').unwrap_or((flag, "")) {
+                (name, _) if self.given.has(name) || name.starts_with("grpc-") => {}
+                (name, _) if deciding.contains(&name) && !OUTSIDE.contains(&name) => {
+                    words.push(format!("--{flag}"));
+                }
+                (name, _) => warnings.push(format!(
+                    "the snapshot was taken with --{name}; give that again for the same plan"
+                )),
+            }
+        }
+        let mut options = Self::parse(&[words, self.arguments].concat())
+            .map_err(|error| UsageError(format!("with the snapshot's flags: {error}")))?;
+        options.given.warnings.extend(warnings);
+        Ok(options)
+    }
+
+    pub fn render(&self, document: &(impl Serialize + Display)) -> Result<String> {
+        if !self.json {
+            return Ok(document.to_string());
+        }
+        // JSON allows some characters that a terminal would obey.
+        let mut text = String::new();
+        for c in serde_json::to_string_pretty(document)?.chars() {
+            if c != '\n' && bellows_files::is_unprintable(c) {
+                text += &format!("\\u{:04x}", u32::from(c));
+            } else {
+                text.push(c);
+            }
+        }
+        Ok(text + "\n")
+    }
+}

@@ -1,0 +1,139 @@
+//! Gathers the cluster, the groups and the saved state, and makes the plan.
+
+use anyhow::{Context, Result, anyhow, ensure};
+use bellows_cluster::{ExtenderClient, Kubernetes};
+use bellows_controller::{ExternalExpander, Preview};
+use bellows_core::cluster::{Cluster, Watch};
+use bellows_core::{Clock, Kind, Time};
+use bellows_files::printable;
+use bellows_inspect::{Recording, World};
+use bellows_planner::{Expander, Memory, PRIORITY_CONFIG_MAP, Plan};
+use bellows_scheduling::{Profiles, Snapshot};
+
+use super::Options;
+use crate::config::{self, Config};
+use crate::process::SystemClock;
+
+/// A plan, and what it was made from.
+pub struct Study {
+    pub options: Options,
+    pub world: World,
+    pub snapshot: Snapshot,
+    pub recording: Recording,
+    pub plan: Plan,
+}
+
+impl Study {
+    pub fn make(options: Options, to_be_saved: bool) -> Result<Self> {
+        options.config.logging.install()?;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let study = runtime.block_on(Self::gather(options, to_be_saved));
+        runtime.shutdown_background();
+        study
+    }
+
+    async fn gather(mut options: Options, to_be_saved: bool) -> Result<Self> {
+        let kinds = Snapshot::new(Profiles::default(), bellows_builder::filters()).watches();
+        let mut world = World::new(kinds.clone(), to_be_saved);
+        let cluster = match options.is_live() {
+            true => Some(read_cluster(&options, kinds, &mut world).await?),
+            false => None,
+        };
+        world.read_files(&options.files, cluster.is_some())?;
+        let replayed = world.recording.take();
+        if let Some(replayed) = &replayed {
+            ensure!(cluster.is_none(), "a snapshot is a whole cluster: leave out --live");
+            options = options.with_recorded(&replayed.flags)?;
+        }
+
+        let config = &options.config;
+        let real = match config.has_provider() && cluster.is_some() {
+            true => {
+                let factory = config.provider_factory()?;
+                let labels = &config.balancing_labels;
+                Some(bellows_builder::build(factory, &config.provider, labels).await?)
+            }
+            false => None,
+        };
+        let now = options.at.or(replayed.as_ref().map(|it| it.time));
+        let now = now.unwrap_or_else(|| Time::from_seconds(SystemClock.now().seconds()));
+        let inferred = (real.is_none() && replayed.is_none()).then(|| {
+            world.infer_groups(bellows_builder::POOL_LABELS, &config.provider.groups, now)
+        });
+        let tape = replayed.as_ref().map(|it| it.provider.clone()).unwrap_or_default();
+        let filters = bellows_builder::filters();
+        let profiles = config::load_profiles(&config.scheduler_files, &filters)?;
+        let mut preview = Preview {
+            now,
+            settings: &config.controller,
+            snapshot: Snapshot::new(profiles.clone(), filters),
+            provider: tape.provider(real, config.generic_comparator()),
+            memory: saved_state(cluster.as_ref(), &mut world).await,
+            verdicts: Default::default(),
+            expander_answer: None,
+        };
+        world.fill(&mut preview.snapshot);
+        let mut cloud = match (inferred, &replayed) {
+            (Some(cloud), _) => cloud,
+            (None, Some(replayed)) => replayed.restore(&mut preview),
+            (None, None) => (preview.read_cloud().await)
+                .map_err(|why| anyhow!("could not read the node groups: {why}"))?,
+        };
+        world.add_described_groups(&mut cloud, now)?;
+
+        let plan = match &cluster {
+            Some(cluster) => {
+                let expander = config.grpc_expander()?;
+                let expander = expander.as_ref().map(|it| it as &dyn ExternalExpander);
+                preview
+                    .ask_and_plan(&cloud, &ExtenderClient::new(cluster, profiles), expander)
+                    .await
+            }
+            None => preview.plan(&cloud),
+        };
+        for warning in options.given.warnings.iter().chain(&world.warnings) {
+            eprintln!("warning: {}", printable(warning));
+        }
+        let recording = Recording::new(&preview, &cloud, tape, options.to_record());
+        let snapshot = preview.snapshot;
+        Ok(Self { options, world, snapshot, recording, plan })
+    }
+}
+
+async fn read_cluster(
+    options: &Options,
+    kinds: Vec<&'static Kind>,
+    world: &mut World,
+) -> Result<Kubernetes> {
+    let Config { connection, reporting, controller, .. } = &options.config;
+    let cluster = Kubernetes::connect(connection, reporting.clone())
+        .context("with no -f FILE, or with --live, a cluster is read")?;
+    let mut lists: Vec<Watch> = kinds.into_iter().map(Watch::from).collect();
+    if controller.planner.scale_up.expanders.contains(Expander::Priority) {
+        let only = Some((controller.namespace.as_str().into(), PRIORITY_CONFIG_MAP.into()));
+        lists.push(Watch { kind: &Kind::CONFIG_MAP, only });
+    }
+    for list in lists {
+        cluster.list(&list, |json| world.add(list.kind, json)).await?;
+    }
+    // Only manifests need these, and the autoscaler's own role may not read them.
+    let classes = &Kind::PRIORITY_CLASS;
+    if !options.files.is_empty()
+        && let Err(error) = cluster.list(&classes.into(), |json| world.add(classes, json)).await
+    {
+        world.warnings.push(format!("new pods get priority 0: {error}"));
+    }
+    Ok(cluster)
+}
+
+async fn saved_state(cluster: Option<&Kubernetes>, world: &mut World) -> Memory {
+    let Some(cluster) = cluster else { return Memory::default() };
+    let why = match cluster.load_state().await.map(|text| text.as_deref().map(Memory::load)) {
+        Ok(Some(Ok(memory))) => return memory,
+        Ok(Some(Err(error))) => error.to_string(),
+        Ok(None) => "there is no saved state".to_owned(),
+        Err(error) => error.to_string(),
+    };
+    world.assumptions.push(format!("Timers and backoffs start afresh: {why}."));
+    Memory::default()
+}

@@ -1,0 +1,167 @@
+//! `plan`, `explain` and `snapshot` on files.
+
+use std::io::Write;
+use std::process::{Command, Output, Stdio};
+
+use serde_json::{Value, json};
+
+const WEB: &str = include_str!("../files/web.yaml");
+const GROUPS: &str = include_str!("../files/groups.yaml");
+const ALL: &str = "-f cluster.yaml -f groups.yaml --at=2030-01-01T00:00:00Z";
+
+fn run(words: &str, input: impl AsRef<[u8]>) -> Output {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_bellows"));
+    command.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/files")).env_clear();
+    command.args(words.split(' ')).stdin(Stdio::piped());
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    // It may refuse its flags before it reads.
+    drop(child.stdin.take().unwrap().write_all(input.as_ref()));
+    child.wait_with_output().unwrap()
+}
+
+fn printed(words: &str, input: impl AsRef<[u8]>) -> String {
+    let output = run(words, input);
+    assert!(output.status.success(), "{words}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn document(words: &str, input: impl AsRef<[u8]>) -> Value {
+    serde_json::from_str(&printed(&format!("{words} -o json"), input)).unwrap()
+}
+
+#[test]
+fn a_dump_alone_is_enough() {
+    let plan = document("plan -f cluster.yaml", "");
+    let kept = plan["kept"].as_array().unwrap().iter().map(|it| [&it["node"], &it["reason"]]);
+    let expected = json!([["busy", "Utilized"], ["pinned", "BlockedByPod"], ["spare", "Unneeded"]]);
+    assert_eq!(json!(kept.collect::<Vec<_>>()), expected);
+    assert_eq!(plan["cost"]["estimated"], true);
+    assert!(printed("plan -f cluster.yaml", "").contains("Estimated cost an hour: 0.61 now"));
+    let plan = document("plan -f cluster.yaml --nodes=3:5:small", "");
+    assert_eq!(plan["kept"][2]["reason"], "MinSize");
+}
+
+#[test]
+fn a_removal_shows_its_evictions_and_what_it_saves() {
+    let plan = document(&format!("plan {ALL} --scale-down-unneeded-time=0s"), "");
+    let expected = json!([{"node": "spare", "group": "small", "reason": "Underutilized",
+        "utilization": 0.375, "saving": 0.2, "evictions": [{"pod": "shop/cache-7c9b-a", "to": "pinned"}]}]);
+    assert_eq!(plan["removals"], expected);
+    let cost = json!({"now": 0.6, "after": 0.4, "withoutUnneeded": 0.4, "estimated": false});
+    assert_eq!(plan["cost"], cost);
+}
+
+#[test]
+fn a_replacement_shows_what_it_saves() {
+    let fuller = include_str!("../files/cluster.yaml").replace("1500m", "2500m");
+    let cheap = "- {name: cheap, max: 1, price: 0.1, capacity: {cpu: 4, memory: 16Gi}}";
+    let words = "plan -f - --consolidation --scale-down-unneeded-time=0s";
+    let plan = document(words, format!("{fuller}---\n{GROUPS}{cheap}"));
+    let swap = &plan["replacements"][0];
+    assert_eq!((&swap["with"], &swap["saving"]), (&json!({"cheap": 1}), &json!(0.1)), "{plan:#}");
+    assert_eq!((&plan["cost"]["now"], &plan["cost"]["after"]), (&json!(0.6), &json!(0.5)));
+}
+
+#[test]
+fn a_manifest_is_applied_to_the_pods_that_exist() {
+    let bought =
+        |manifest: &str| document("plan -f cluster.yaml -f -", manifest)["scaleUps"].take();
+    let pods = ["shop/web-new-0", "shop/web-new-1"];
+    let expected = json!([{"group": "small", "from": 3, "to": 5, "forMinimum": 0, "pods": pods}]);
+    assert_eq!(bought(WEB), expected);
+    assert_eq!(bought(&WEB.replace("replicas: 3", "replicas: 1")), json!([]));
+    // A new template replaces the old pod, whose room then takes one of the three.
+    assert_eq!(bought(&WEB.replace("cpu: \"3\"", "cpu: 3500m"))[0]["to"], 5);
+    let claims = "  volumeClaimTemplates: [{metadata: {name: data}, spec: {}}]\n";
+    assert_eq!(bought(&(WEB.replace("Deployment", "StatefulSet") + claims))[0]["to"], 6);
+}
+
+#[test]
+fn a_manifest_reads_alike_however_it_was_saved() {
+    let words = format!("plan {ALL} -f -");
+    let retyped = WEB.replace('"', "").replace("replicas: 3", "replicas: '3'");
+    let windows = format!("\u{feff}{}", retyped.replace('\n', "\r\n"));
+    let utf16: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_eq!(document(&words, utf16), document(&words, WEB));
+    assert_eq!(document("plan -f . --at=2030-01-01T00:00:00Z", ""), document(&words, WEB));
+}
+
+#[test]
+fn explain_names_what_is_in_the_way() {
+    let pod = document(&format!("explain pod/web-new-1 {ALL} -f web.yaml"), "");
+    let obstacles = json!([
+        {"group": "gpu", "reason": "DoesNotFit", "message": "untolerated taint gpu:NoSchedule"},
+        {"group": "small", "reason": "MaxSize", "message": "max node group size reached (4)"},
+    ]);
+    assert_eq!((&pod["reason"], &pod["obstacles"]), (&json!("NoGroupHelps"), &obstacles));
+    let node = printed(&format!("explain node/pinned {ALL}"), "");
+    assert!(node.starts_with("node/pinned stays: pod shop/notebook has no controller"), "{node}");
+    assert!(node.contains("annotate shop/notebook with"), "{node}");
+}
+
+#[test]
+fn a_snapshot_replays_exactly_and_holds_no_secret() {
+    for input in [
+        format!("{ALL} -f web.yaml --max-nodes-total=3"),
+        format!("{ALL} --scale-down-unneeded-time=0s"),
+        "-f cluster.yaml -f web.yaml --at=2030-01-01T00:00:00Z".to_owned(),
+    ] {
+        let snapshot = printed(&format!("snapshot {input}"), "");
+        assert!(!snapshot.contains("hunter2"), "{snapshot}");
+        assert_eq!(document("plan -f -", &snapshot), document(&format!("plan {input}"), ""));
+        assert_eq!(printed("snapshot -f -", &snapshot), snapshot);
+    }
+}
+
+#[test]
+fn a_snapshot_of_the_first_version_opens_and_yields_to_flags() {
+    let snapshot = include_str!("../snapshot-v1.json");
+    assert_eq!(document("plan -f -", snapshot)["removals"][0]["node"], "spare");
+    assert_eq!(
+        document("plan -f - --scale-down-unneeded-time=1h", snapshot)["removals"],
+        json!([])
+    );
+    let meddling = snapshot.replace("scale-down-unneeded-time=0s", "log-file=x");
+    assert!(
+        String::from_utf8_lossy(&run("plan -f -", meddling).stderr).contains("with --log-file;")
+    );
+}
+
+#[test]
+fn mistakes_are_named_with_their_place() {
+    let web = |good, bad| ("plan -f -", WEB.replace(good, bad));
+    let groups = |good, bad| ("plan -f cluster.yaml -f -", GROUPS.replace(good, bad));
+    for ((words, input), expected) in [
+        (
+            web("replicas:", "replica:"),
+            ":7: spec: unknown field \"replica\"; did you mean \"replicas\"?",
+        ),
+        (web("requests:", "request:"), ":19: spec.template.spec.containers[0].resources: unknown"),
+        (web("\"3\"", "3GB"), ":20: spec.template.spec.containers[0].resources.requests.cpu: "),
+        (web("replicas: 3", "replicas: 999999999"), ":7: spec.replicas: manifests may add at most"),
+        (web("replicas: 3", "replicas: -1"), ":7: spec.replicas: "),
+        (
+            groups("max: 4", "maxx: 4"),
+            ":5: nodeGroups[0]: unknown field \"maxx\"; did you mean \"max\"?",
+        ),
+        (groups("gpu:NoSchedule", "gpu"), ":12: nodeGroups[1].taints: \"gpu\" is not a taint"),
+        (groups("bellows/v1", "bellows/v2"), ":1: apiVersion: this release reads only bellows/v1"),
+        (("plan -f -", String::new()), "holds no object"),
+        (("plan -f gone.yaml", String::new()), "gone.yaml: cannot be read"),
+        (("explain node/pined -f cluster.yaml", String::new()), "did you mean \"pinned\"?"),
+        (("explain -f cluster.yaml", String::new()), "say what to explain"),
+    ] {
+        let output = run(words, input);
+        let error = String::from_utf8_lossy(&output.stderr);
+        assert!(!output.status.success() && error.contains(expected), "{expected}: {error}");
+    }
+}
+
+#[test]
+fn names_cannot_drive_the_terminal() {
+    let manifest = WEB.replace("name: web", r#"name: "w\e[2J\u009b\u202e""#);
+    for format in ["text", "json"] {
+        let text = printed(&format!("plan {ALL} -f - -o {format}"), &manifest);
+        assert!(text.contains("[2J") && !text.contains(['\x1b', '\u{9b}', '\u{202e}']), "{text}");
+    }
+}

@@ -1,0 +1,108 @@
+//! One plan, made as the controller would make it. Nothing here can reach a cluster or resize a group.
+
+use bellows_core::Time;
+use bellows_core::extender::{Extenders, Verdicts};
+use bellows_core::provider::Provider;
+use bellows_planner::{Cloud, ExpanderAnswer, ExpanderOption, Input, Memory, Plan, Scope};
+use bellows_scheduling::Snapshot;
+
+use crate::answers::Answers;
+use crate::cloud::{Ledger, Writer};
+use crate::{ExternalExpander, Settings};
+
+/// An answer can lead to another question, but seldom more than twice.
+const MOST_ROUNDS: usize = 10;
+
+/// What a plan is made from, but for the cloud.
+pub struct Preview<'a> {
+    /// The time to plan for.
+    pub now: Time,
+    /// The user's settings.
+    pub settings: &'a Settings,
+    /// The cluster.
+    pub snapshot: Snapshot,
+    /// The provider.
+    pub provider: Provider,
+    /// The saved state. Every plan starts from it afresh.
+    pub memory: Memory,
+    /// What scheduler extenders have said.
+    pub verdicts: Verdicts,
+    /// What the gRPC expander has said.
+    pub expander_answer: Option<ExpanderAnswer>,
+}
+
+impl Preview<'_> {
+    /// Reads the groups, their templates and their prices. The error is the cloud's.
+    pub async fn read_cloud(&mut self) -> Result<Cloud, String> {
+        let writer = Writer::new(self.provider.cloud.clone());
+        let mut ledger = Ledger::new(self.provider.clone(), writer);
+        ledger.adopt(ledger.read(&self.snapshot, self.now).await, &self.snapshot);
+        // A group with no template is priced by the node that the planner expects of it.
+        if ledger.view().groups.iter().any(|group| group.declared.is_none()) {
+            let plan = self.plan_for(ledger.view(), Scope::ScaleUp);
+            ledger.learn_from(&plan);
+            ledger.adopt(ledger.read(&self.snapshot, self.now).await, &self.snapshot);
+        }
+        ledger.problem().map_or_else(|| Ok(ledger.view().clone()), Err)
+    }
+
+    /// Plans, with the answers at hand.
+    pub fn plan(&mut self, cloud: &Cloud) -> Plan {
+        self.plan_for(cloud, Scope::Everything)
+    }
+
+    /// Plans and asks in turn, until the plan has no open question.
+    pub async fn ask_and_plan(
+        &mut self,
+        cloud: &Cloud,
+        extenders: &dyn Extenders,
+        expander: Option<&dyn ExternalExpander>,
+    ) -> Plan {
+        let mut answers = Answers::default();
+        for _ in 0..MOST_ROUNDS {
+            let plan = self.plan(cloud);
+            let open = answers.still_open(&plan.extender_questions, self.now);
+            if !open.is_empty() {
+                let replies = open.into_iter().map(|questions| extenders.ask(questions));
+                for verdicts in futures::future::join_all(replies).await {
+                    answers.receive(&[], verdicts, self.now);
+                }
+                self.verdicts.clone_from(answers.verdicts());
+            } else if let Some((options, expander)) = plan.expander_question.clone().zip(expander) {
+                self.ask_expander(expander, options).await;
+            } else {
+                return plan;
+            }
+        }
+        self.plan(cloud)
+    }
+
+    /// Adds to the earlier answers, since the next plan asks the earlier questions again.
+    async fn ask_expander(
+        &mut self,
+        expander: &dyn ExternalExpander,
+        options: Vec<ExpanderOption>,
+    ) {
+        let mut offered: Vec<_> = options.iter().map(|option| option.group.clone()).collect();
+        let mut kept = expander.best_options(options).await.unwrap_or_else(|| offered.clone());
+        if let Some(earlier) = self.expander_answer.take() {
+            offered.extend(earlier.offered);
+            kept.extend(earlier.kept.into_iter().flatten());
+        }
+        self.expander_answer = Some(ExpanderAnswer { offered, kept: Some(kept) });
+    }
+
+    fn plan_for(&mut self, cloud: &Cloud, scope: Scope) -> Plan {
+        let input = Input {
+            now: self.now,
+            settings: &self.settings.planner,
+            namespace: &self.settings.namespace,
+            provider: &self.provider,
+            cloud,
+            drains: &[],
+            verdicts: &self.verdicts,
+            expander_answer: self.expander_answer.as_ref(),
+        };
+        bellows_planner::plan(&mut self.snapshot, &mut self.memory.clone(), &input, scope)
+    }
+}

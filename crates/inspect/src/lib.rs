@@ -1,0 +1,16 @@
+//! What `bellows plan`, `explain` and `snapshot` share.
+//!
+//! A [`World`] gathers objects from a cluster and from files. The planner makes its one plan of
+//! that, and [`report`] shows it. Nothing is decided here.
+
+mod groups;
+pub mod report;
+mod snapshot;
+mod world;
+
+pub use groups::NodeGroupsFile;
+pub use snapshot::{Recording, Tape};
+pub use world::World;
+
+/// The `apiVersion` of Bellows' own documents.
+const API_VERSION: &str = "bellows/v1";

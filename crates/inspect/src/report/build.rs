@@ -1,0 +1,161 @@
+//! Copies a plan into its document.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use bellows_core::{Pod, Sym};
+use bellows_planner::{self as planner, GroupReport, Outlook, Plan, PriceSource};
+
+use super::reasons::remedy;
+use super::*;
+use crate::API_VERSION;
+
+type Owners<'a> = HashMap<&'a Sym, &'a GroupReport>;
+
+impl PlanDocument {
+    /// Shows a plan, with what was assumed to make it.
+    pub fn new(plan: &Plan, assumptions: &[String]) -> Self {
+        let members =
+            plan.groups.iter().flat_map(|it| it.members.iter().map(move |name| (name, it)));
+        let owners: Owners = members.collect();
+        let scale_down = plan.scale_down.clone().unwrap_or_default();
+        let mut kept: Vec<_> =
+            scale_down.kept.iter().map(|(node, why)| kept(&node.name, why, &owners)).collect();
+        let replaced = || scale_down.replacements.iter().flat_map(|it| &it.nodes);
+        kept.retain(|kept| replaced().all(|node| *node.name != *kept.node));
+        kept.sort_by(|a, b| a.node.cmp(&b.node));
+        Self {
+            api_version: API_VERSION.to_owned(),
+            kind: "Plan".to_owned(),
+            time: plan.time.to_string(),
+            assumptions: assumptions.to_vec(),
+            healthy: plan.cluster.healthy,
+            cost: cost(plan, &scale_down, &owners),
+            groups: plan.groups.iter().map(group).collect(),
+            scale_ups: plan.scale_ups.iter().map(scale_up).collect(),
+            removals: scale_down.removals.iter().map(removal).collect(),
+            replacements: scale_down.replacements.iter().map(replacement).collect(),
+            cleanups: plan.cleanups.iter().map(cleanup).collect(),
+            pending: plan.pending.iter().map(pending).collect(),
+            kept,
+        }
+    }
+}
+
+/// Adding zero turns a negative zero into a plain one.
+fn rounded(amount: f64) -> f64 {
+    (amount * 1e4).round() / 1e4 + 0.0
+}
+
+fn names(pods: &[Arc<Pod>]) -> Vec<String> {
+    let mut names: Vec<_> = pods.iter().map(|pod| pod.to_string()).collect();
+    names.sort();
+    names
+}
+
+fn is_estimated(group: &GroupReport) -> bool {
+    group.price.is_none_or(|price| price.source == PriceSource::Estimate)
+}
+
+fn cost(plan: &Plan, scale_down: &planner::ScaleDown, owners: &Owners) -> Cost {
+    let price = |group: &GroupReport| group.price.map_or(0.0, |price| price.hourly);
+    let price_of = |node: &Sym| owners.get(node).map_or(0.0, |group| price(group));
+    let (mut now, mut after, mut estimated) = (0.0, 0.0, false);
+    for group in &plan.groups {
+        let bought = plan.scale_ups.iter().filter(|it| it.group == group.id).map(|it| it.count);
+        let given_up = plan.cleanups.iter().filter(|it| it.group == group.id);
+        let grown = group.target_size.saturating_add(bought.sum());
+        let size = grown.saturating_sub(given_up.map(|it| cleanup(it).count).sum());
+        now += f64::from(group.target_size) * price(group);
+        after += f64::from(size) * price(group);
+        estimated |= grown > 0 && is_estimated(group);
+    }
+    after -= scale_down.removals.iter().map(|it| price_of(&it.node.name)).sum::<f64>();
+    let replaced = scale_down.replacements.iter().flat_map(|it| &it.nodes);
+    after -= replaced.map(|node| price_of(&node.name)).sum::<f64>();
+    let waiting = scale_down.kept.iter().filter(|(_, why)| why.is_unneeded());
+    let unneeded: f64 = waiting.map(|(node, _)| price_of(&node.name)).sum();
+    let [now, after, without_unneeded] = [now, after, after - unneeded].map(rounded);
+    Cost { now, after, without_unneeded, estimated }
+}
+
+fn group(group: &GroupReport) -> Group {
+    Group {
+        name: group.id.to_string(),
+        min: group.min_size,
+        max: group.max_size,
+        target: group.target_size,
+        ready: group.nodes.ready,
+        price: group.price.map(|price| rounded(price.hourly)),
+        price_estimated: is_estimated(group),
+        backed_off_until: group.backoff.as_ref().map(|backoff| backoff.until.to_string()),
+    }
+}
+
+fn scale_up(it: &planner::ScaleUp) -> ScaleUp {
+    ScaleUp {
+        group: it.group.to_string(),
+        from: it.from,
+        to: it.from + it.count,
+        for_minimum: it.for_minimum,
+        pods: names(&it.pods),
+    }
+}
+
+fn removal(it: &planner::Removal) -> Removal {
+    let eviction =
+        |(pod, to): &(Arc<Pod>, Sym)| Eviction { pod: pod.to_string(), to: to.to_string() };
+    Removal {
+        node: it.node.name.to_string(),
+        group: it.group.to_string(),
+        reason: (&it.reason).into(),
+        utilization: rounded(it.utilization),
+        saving: rounded(it.saving),
+        evictions: it.moves.iter().map(eviction).collect(),
+    }
+}
+
+fn replacement(it: &planner::Replacement) -> Replacement {
+    Replacement {
+        nodes: it.nodes.iter().map(|node| node.name.to_string()).collect(),
+        with: it.bought.iter().map(|(group, count)| (group.to_string(), *count)).collect(),
+        reason: (&it.reason).into(),
+        saving: rounded(it.saving),
+    }
+}
+
+fn cleanup(it: &planner::Cleanup) -> Cleanup {
+    Cleanup { group: it.group.to_string(), kind: (&it.action).into(), count: it.action.count() }
+}
+
+fn pending(it: &planner::PendingPods) -> Pending {
+    let obstacles =
+        if let Outlook::NoGroupHelps(obstacles) = &it.outlook { &obstacles[..] } else { &[] };
+    let obstacle = |(group, why): &(Sym, planner::Obstacle)| Obstacle {
+        group: group.to_string(),
+        reason: why.into(),
+        message: why.to_string(),
+    };
+    Pending {
+        pods: names(&it.pods),
+        reason: (&it.outlook).into(),
+        message: it.outlook.to_string(),
+        obstacles: obstacles.iter().map(obstacle).collect(),
+    }
+}
+
+fn kept(node: &Sym, why: &planner::Kept, owners: &Owners) -> Kept {
+    use planner::Kept::{AwaitsCompletion, Blocked, NoPlace};
+    Kept {
+        node: node.to_string(),
+        group: owners.get(node).map(|group| group.id.to_string()),
+        reason: why.into(),
+        message: why.to_string(),
+        unneeded: why.is_unneeded(),
+        pod: match why {
+            Blocked(pod, _) | NoPlace(pod) | AwaitsCompletion(pod) => Some(pod.to_string()),
+            _ => None,
+        },
+        remedy: remedy(why),
+    }
+}

@@ -1,0 +1,172 @@
+//! The plan as a document. Its JSON is stable: fields and reasons may be added, and none is removed
+//! or given another meaning. Messages are for people, and may change.
+
+mod build;
+mod explain;
+mod reasons;
+mod text;
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+pub use explain::{ExplainError, Explanation};
+pub use reasons::{CleanupKind, KeptReason, ObstacleReason, PendingReason, RemovalKind};
+
+/// What the autoscaler would do now, and why nothing more.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PlanDocument {
+    /// `bellows/v1`.
+    api_version: String,
+    /// `Plan`.
+    kind: String,
+    /// When it was made, in RFC 3339.
+    time: String,
+    /// What was taken for granted where the input was silent.
+    assumptions: Vec<String>,
+    /// Whether few enough nodes are unready for scaling to go on.
+    healthy: bool,
+    cost: Cost,
+    /// The node groups, before this plan.
+    groups: Vec<Group>,
+    /// Nodes to buy, replacements included.
+    scale_ups: Vec<ScaleUp>,
+    /// Nodes to drain and delete.
+    removals: Vec<Removal>,
+    /// Nodes to drain once those that are bought for them are ready.
+    replacements: Vec<Replacement>,
+    /// Purchases that came to nothing, to be given up.
+    cleanups: Vec<Cleanup>,
+    /// What becomes of each pending pod.
+    pending: Vec<Pending>,
+    /// Every other node, with what keeps it.
+    kept: Vec<Kept>,
+}
+
+/// The price of an hour of the node groups, at their target sizes.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Cost {
+    /// Before this plan.
+    now: f64,
+    /// Once this plan is carried out, and the nodes that it replaces are gone.
+    after: f64,
+    /// Once the unneeded nodes that still wait have gone too.
+    without_unneeded: f64,
+    /// Whether any part is an estimate from CPU, memory and GPUs, or is missing.
+    estimated: bool,
+}
+
+/// A node group.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Group {
+    name: String,
+    min: u32,
+    max: u32,
+    /// The size that the cloud aims for.
+    target: u32,
+    /// Nodes that can run pods.
+    ready: u32,
+    /// The price of one node for an hour.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    price: Option<f64>,
+    /// Whether that price is an estimate, or is missing.
+    price_estimated: bool,
+    /// Until when it is not grown, after a failure.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    backed_off_until: Option<String>,
+}
+
+/// Nodes to add to one group.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct ScaleUp {
+    group: String,
+    from: u32,
+    to: u32,
+    /// How many of them only bring it up to its minimum.
+    for_minimum: u32,
+    /// The pending pods that they are for, as `namespace/name`.
+    pods: Vec<String>,
+}
+
+/// A node to drain and delete.
+#[derive(Serialize, JsonSchema)]
+struct Removal {
+    node: String,
+    group: String,
+    reason: RemovalKind,
+    /// The share of it that pods ask for, from 0 to 1.
+    utilization: f64,
+    /// What it saves an hour, net of its share of any replacements.
+    saving: f64,
+    evictions: Vec<Eviction>,
+}
+
+/// Nodes to swap for others.
+#[derive(Serialize, JsonSchema)]
+struct Replacement {
+    nodes: Vec<String>,
+    /// How many nodes of each group take their place.
+    with: BTreeMap<String, u32>,
+    reason: RemovalKind,
+    /// What it saves an hour. Replacing a node for its age may cost more.
+    saving: f64,
+}
+
+/// A pod to evict.
+#[derive(Serialize, JsonSchema)]
+struct Eviction {
+    /// As `namespace/name`.
+    pod: String,
+    /// The node where its replacement should land.
+    to: String,
+}
+
+/// A part of a group's target size that will never become a node.
+#[derive(Serialize, JsonSchema)]
+struct Cleanup {
+    group: String,
+    kind: CleanupKind,
+    count: u32,
+}
+
+/// Pending pods that share a fate.
+#[derive(Serialize, JsonSchema)]
+struct Pending {
+    /// As `namespace/name`.
+    pods: Vec<String>,
+    reason: PendingReason,
+    message: String,
+    /// If no group can help, what stands in the way of each.
+    obstacles: Vec<Obstacle>,
+}
+
+/// Why a group does not grow for a pod.
+#[derive(Clone, Serialize, JsonSchema)]
+struct Obstacle {
+    group: String,
+    reason: ObstacleReason,
+    message: String,
+}
+
+/// A node that stays.
+#[derive(Serialize, JsonSchema)]
+struct Kept {
+    node: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    group: Option<String>,
+    reason: KeptReason,
+    message: String,
+    /// Whether it only waits to be removed.
+    unneeded: bool,
+    /// The pod that keeps it, as `namespace/name`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pod: Option<String>,
+    /// What would free it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    remedy: Option<String>,
+}

@@ -1,0 +1,101 @@
+//! The stable names of the planner's reasons, and what an operator can do about each.
+
+use bellows_core::keys;
+use bellows_planner::{Blocker, CleanupAction, Kept, Obstacle, Outlook, RemovalReason};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+/// Declares a string whose set of values may grow, each named after a variant of the planner's.
+macro_rules! open_enums {
+    ($($(#[$doc:meta])* $name:ident from $source:ident: $($variant:ident $value:literal)*;)*) => {$(
+        $(#[$doc])*
+        /// More values may be added.
+        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+        #[schemars(extend("x-extensible-enum" = [$($value,)* "Other"]))]
+        pub struct $name(pub(super) &'static str);
+
+        impl From<&$source> for $name {
+            fn from(source: &$source) -> Self {
+                #[allow(unreachable_patterns, reason = "only some sources are non-exhaustive")]
+                Self(match source {
+                    $($source::$variant { .. } => $value,)*
+                    _ => "Other",
+                })
+            }
+        }
+    )*};
+}
+
+open_enums! {
+    /// Why a node goes.
+    RemovalKind from RemovalReason:
+        Empty "Empty" Underutilized "Underutilized" Unready "Unready"
+        Consolidated "Consolidated" Expired "Expired";
+    /// How a purchase is given up.
+    CleanupKind from CleanupAction:
+        DeleteFailed "DeleteFailed" DeleteUnregistered "DeleteUnregistered"
+        DecreaseTarget "DecreaseTarget";
+    /// What becomes of a pending pod.
+    PendingReason from Outlook:
+        FitsExisting "FitsExisting" AwaitsNode "AwaitsNode" TriggersScaleUp "TriggersScaleUp"
+        TooNew "TooNew" AwaitsAnswer "AwaitsAnswer" ExtenderUnavailable "ExtenderUnavailable"
+        Disputed "Disputed" Ignored "Ignored" NotUnderstood "NotUnderstood"
+        ClusterUnhealthy "ClusterUnhealthy" NoGroupHelps "NoGroupHelps" NextRound "NextRound";
+    /// Why a group does not grow for a pod.
+    ObstacleReason from Obstacle:
+        Refused "DoesNotFit" Extender "Extender" MaxSize "MaxSize" Limit "Limit"
+        BackedOff "BackedOff" Unhealthy "Unhealthy" Unreadable "Unreadable"
+        NoTemplate "NoTemplate" AtZero "AtZero" NotChosen "NotChosen";
+    /// What keeps a node.
+    KeptReason from Kept:
+        NotAutoscaled "NotAutoscaled" DisabledByFlag "DisabledByFlag"
+        DisabledByAnnotation "DisabledByAnnotation" Leaving "Leaving" NotRunning "NotRunning"
+        NotUnderstood "NotUnderstood" GroupUnreadable "GroupUnreadable"
+        Unhealthy "ClusterUnhealthy" Utilized "Utilized" MinSize "MinSize" Limit "Limit"
+        GroupNeeded "GroupNeeded" Blocked "BlockedByPod" NoPlace "NoPlace"
+        Destination "Destination" TaintRemoved "TaintRemoved" DrainFailed "DrainFailed"
+        UnneededUntil "Unneeded" CoolingDown "CoolingDown" AwaitsCompletion "AwaitsCompletion"
+        AwaitsTurn "AwaitsTurn" OutsideWindow "OutsideWindow" ReplaceableUntil "Replaceable"
+        InReplacement "InReplacement";
+}
+
+pub(super) fn remedy(why: &Kept) -> Option<String> {
+    let safe = keys::SAFE_TO_EVICT;
+    Some(match why {
+        Kept::NotAutoscaled => "add its group to those that the provider manages".into(),
+        Kept::DisabledByFlag(flag) => format!("set {flag}=true"),
+        Kept::DisabledByAnnotation => "remove that annotation".into(),
+        Kept::Unhealthy => {
+            "repair the unready nodes, or raise --max-total-unready-percentage".into()
+        }
+        Kept::Utilized { .. } => {
+            "lower its pods' requests, or raise the scale-down utilization threshold".into()
+        }
+        Kept::MinSize(_) => "lower its group's minimum size".into(),
+        Kept::Limit(flag) => format!("lower the minimum of {flag}"),
+        Kept::NoPlace(pod) => format!("make room for {pod} elsewhere, or loosen its constraints"),
+        Kept::OutsideWindow => "wait, or widen the disruption windows of --config".into(),
+        Kept::UnneededUntil(_) | Kept::ReplaceableUntil(_) => {
+            "wait, or shorten --scale-down-unneeded-time".into()
+        }
+        Kept::CoolingDown(flag, _) => format!("wait, or shorten {flag}"),
+        Kept::Blocked(pod, blocker) => match blocker {
+            Blocker::Budget(name) => {
+                format!("add ready replicas, or let budget {name} allow a disruption")
+            }
+            Blocker::SeveralBudgets => format!("leave only one budget that selects {pod}"),
+            Blocker::ControllerGone => format!("delete {pod}"),
+            Blocker::TooFewReplicas => "add replicas, or lower --min-replica-count".into(),
+            Blocker::SystemPod => format!("give {pod} a disruption budget"),
+            Blocker::LocalStorage(volume) => {
+                format!("annotate {pod} with {}={volume}", keys::SAFE_LOCAL_VOLUMES)
+            }
+            Blocker::NotSafeToEvict
+            | Blocker::NoController
+            | Blocker::CustomController(_)
+            | Blocker::UnknownFilter(_) => format!("annotate {pod} with {safe}=true, or delete it"),
+            _ => return None,
+        },
+        _ => return None,
+    })
+}

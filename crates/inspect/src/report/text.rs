@@ -1,0 +1,156 @@
+//! The documents, for people. Every line is escaped, since names and messages come from outside.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display, Formatter};
+
+use bellows_files::printable;
+
+use super::{Cost, Explanation, Group, Kept, PlanDocument, Removal, Replacement, ScaleUp};
+
+/// Longer lists end in a count. The JSON has them whole.
+const MOST_NAMES: usize = 3;
+const MOST_LINES: usize = 20;
+
+fn section(f: &mut Formatter, title: &str, lines: impl IntoIterator<Item = String>) -> fmt::Result {
+    for (index, line) in lines.into_iter().enumerate() {
+        if index == 0 {
+            writeln!(f, "\n{title}")?;
+        }
+        writeln!(f, "  {}", printable(&line))?;
+    }
+    Ok(())
+}
+
+fn shortened(lines: impl Iterator<Item = String>) -> Vec<String> {
+    let mut lines: Vec<_> = lines.collect();
+    if lines.len() > MOST_LINES {
+        let more = lines.split_off(MOST_LINES).len();
+        lines.push(format!("and {more} more lines, which -o json has"));
+    }
+    lines
+}
+
+fn some_of(names: &[String]) -> String {
+    match names.split_at_checked(MOST_NAMES) {
+        Some((first, rest @ [_, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
+        _ => names.join(", "),
+    }
+}
+
+impl Display for PlanDocument {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        let bought: u32 = self.scale_ups.iter().map(|it| it.to - it.from).sum();
+        let evicted: usize = self.removals.iter().map(|it| it.evictions.len()).sum();
+        let removed = self.removals.len();
+        let replaced: usize = self.replacements.iter().map(|it| it.nodes.len()).sum();
+        writeln!(
+            f,
+            "Nodes: {bought} to add, {removed} to remove, {replaced} to replace. Pods: {evicted} to evict."
+        )?;
+        writeln!(f, "{}", self.cost)?;
+        if !self.healthy {
+            writeln!(f, "Too many nodes are unready, so nothing is scaled.")?;
+        }
+        section(f, "Add", self.scale_ups.iter().map(ScaleUp::describe))?;
+        let removals = self.removals.iter();
+        section(f, "Remove", removals.map(|it| format!("{}: {}", it.node, it.describe())))?;
+        let swaps = self.replacements.iter();
+        section(f, "Replace", swaps.map(|it| format!("{} {}", some_of(&it.nodes), it.describe())))?;
+        let cleanups = self.cleanups.iter();
+        let cleanups = cleanups.map(|it| format!("{}: {} ({})", it.group, it.count, it.kind.0));
+        section(f, "Give up instances that have no node", cleanups)?;
+        let pending =
+            self.pending.iter().map(|it| format!("{}: {}", some_of(&it.pods), it.message));
+        section(f, "Pending pods", shortened(pending))?;
+        section(f, "Unneeded nodes", shortened(self.nodes(|kept| kept.unneeded)))?;
+        section(f, "Nodes that stay", shortened(self.nodes(|kept| !kept.unneeded)))?;
+        section(f, "Node groups", self.groups.iter().map(Group::describe))?;
+        section(f, "Assumed", self.assumptions.clone())
+    }
+}
+
+impl PlanDocument {
+    /// One line for the nodes that are kept alike.
+    fn nodes(&self, wanted: fn(&Kept) -> bool) -> impl Iterator<Item = String> {
+        let mut alike: BTreeMap<(bool, &str), Vec<String>> = BTreeMap::new();
+        for kept in self.kept.iter().filter(|kept| wanted(kept)) {
+            alike.entry((kept.pod.is_none(), &kept.message)).or_default().push(kept.node.clone());
+        }
+        alike.into_iter().map(|((_, message), nodes)| format!("{}: {message}", some_of(&nodes)))
+    }
+}
+
+impl Display for Cost {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        let Self { now, after, without_unneeded, estimated } = self;
+        let title = if *estimated { "Estimated cost" } else { "Cost" };
+        write!(f, "{title} an hour: {now:.2} now, {after:.2} after ({:+.2})", after - now)?;
+        if without_unneeded != after {
+            write!(f, ", {without_unneeded:.2} once the unneeded nodes are gone")?;
+        }
+        f.write_str(".")
+    }
+}
+
+impl ScaleUp {
+    fn describe(&self) -> String {
+        let Self { group, from, to, for_minimum, pods } = self;
+        let mut line = format!("{group}: {from} -> {to}");
+        if !pods.is_empty() {
+            line += &format!(", for {}", some_of(pods));
+        }
+        if *for_minimum > 0 {
+            line += &format!(", {for_minimum} to reach its minimum");
+        }
+        line
+    }
+}
+
+impl Removal {
+    pub(super) fn describe(&self) -> String {
+        let (reason, percent) = (self.reason.0.to_lowercase(), self.utilization * 100.0);
+        let moves: Vec<_> =
+            self.evictions.iter().map(|it| format!("{} to {}", it.pod, it.to)).collect();
+        let moves =
+            if moves.is_empty() { String::new() } else { format!("; moves {}", some_of(&moves)) };
+        format!(
+            "{reason}, {percent:.0}% used, in {}, saves {:.2} an hour{moves}",
+            self.group, self.saving
+        )
+    }
+}
+
+impl Replacement {
+    pub(super) fn describe(&self) -> String {
+        let with: Vec<_> = self.with.iter().map(|(id, count)| format!("{count} of {id}")).collect();
+        let (with, reason) = (with.join(", "), self.reason.0.to_lowercase());
+        format!("with {with}: {reason}, saves {:.2} an hour", self.saving)
+    }
+}
+
+impl Group {
+    fn describe(&self) -> String {
+        let Self { name, min, max, target, ready, .. } = self;
+        let mut line = format!("{name}: size {target} ({min} to {max}), {ready} ready");
+        if let Some(price) = self.price {
+            let note = if self.price_estimated { " (estimated)" } else { "" };
+            line += &format!(", {price:.3} a node{note}");
+        }
+        if let Some(until) = &self.backed_off_until {
+            line += &format!(", backed off until {until}");
+        }
+        line
+    }
+}
+
+impl Display for Explanation {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        writeln!(f, "{}", printable(&format!("{} {}", self.subject, self.message)))?;
+        let requests = self.requests.iter().map(|(name, amount)| format!("{name}: {amount}"));
+        section(f, "Requests", requests)?;
+        let obstacles = self.obstacles.iter().map(|it| format!("{}: {}", it.group, it.message));
+        section(f, "In the way", obstacles)?;
+        section(f, "To free the node", self.remedy.clone())?;
+        section(f, "Assumed", self.assumptions.clone())
+    }
+}

@@ -1,0 +1,137 @@
+//! The snapshot file: everything that a plan depends on, with the objects last, one a line.
+
+mod cloud;
+mod tape;
+
+use std::collections::{BTreeMap, HashMap};
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use bellows_controller::Preview;
+use bellows_core::extender::{Verdict, Verdicts};
+use bellows_core::{Sym, Time, Uid};
+use bellows_files::{Document, Error};
+use bellows_planner::{Cloud, ExpanderAnswer, Memory};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+
+use cloud::SavedCloud;
+pub use tape::Tape;
+
+use crate::{API_VERSION, World};
+
+/// A snapshot, less its objects.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Recording {
+    api_version: String,
+    kind: String,
+    /// When it was taken.
+    pub time: Time,
+    /// The flags that its plan was made under, each as `name=value`. One that names a file or a URL
+    /// has no value.
+    #[serde(default)]
+    pub flags: Vec<String>,
+    #[serde(default)]
+    pub(crate) assumptions: Vec<String>,
+    /// The planner's memory, which has a version of its own.
+    state: String,
+    cloud: SavedCloud,
+    /// What the provider's own code said.
+    #[serde(default)]
+    pub provider: Tape,
+    #[serde(default)]
+    verdicts: Vec<SavedVerdict>,
+    expander: Option<SavedChoice>,
+    #[serde(rename = "items", skip_serializing)]
+    _items: IgnoredAny,
+}
+
+/// One answer of scheduler extenders, and the pods that share it.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct SavedVerdict {
+    pods: Vec<Uid>,
+    unavailable: Option<Sym>,
+    /// Each node's refusal, if any.
+    nodes: BTreeMap<Sym, Option<Sym>>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SavedChoice {
+    offered: Vec<Sym>,
+    kept: Option<Vec<Sym>>,
+}
+
+impl Recording {
+    /// Records what `preview` has just planned from.
+    pub fn new(preview: &Preview, cloud: &Cloud, provider: Tape, flags: Vec<String>) -> Self {
+        let choice = preview.expander_answer.clone();
+        Self {
+            api_version: API_VERSION.to_owned(),
+            kind: "Snapshot".to_owned(),
+            time: preview.now,
+            flags,
+            assumptions: Vec::new(),
+            state: preview.memory.save(),
+            cloud: SavedCloud::new(cloud, preview),
+            provider,
+            verdicts: save_verdicts(&preview.verdicts),
+            expander: choice.map(|ExpanderAnswer { offered, kept }| SavedChoice { offered, kept }),
+            _items: IgnoredAny,
+        }
+    }
+
+    pub(crate) fn read(document: &Document) -> Result<Self, Error> {
+        let recording: Self = document.decode()?;
+        Memory::load(&recording.state)
+            .map_err(|error| document.error("state", error.to_string()))?;
+        Ok(recording)
+    }
+
+    /// Gives `preview` the recorded state and answers, and returns the recorded cloud.
+    pub fn restore(&self, preview: &mut Preview) -> Cloud {
+        preview.memory = Memory::load(&self.state).unwrap_or_default();
+        preview.expander_answer = (self.expander.as_ref())
+            .map(|it| ExpanderAnswer { offered: it.offered.clone(), kept: it.kept.clone() });
+        for saved in &self.verdicts {
+            let nodes = saved.nodes.clone().into_iter();
+            let nodes = nodes.map(|(node, refusal)| (node, refusal.map_or(Ok(()), Err))).collect();
+            let verdict =
+                saved.unavailable.clone().map_or(Verdict::Nodes(nodes), Verdict::Unavailable);
+            let verdict = Arc::new(verdict);
+            preview.verdicts.extend(saved.pods.iter().map(|pod| (*pod, verdict.clone())));
+        }
+        self.cloud.restore(self.time)
+    }
+
+    /// Writes the file, with the world's objects.
+    pub fn write(mut self, world: &World, out: &mut impl Write) -> io::Result<()> {
+        self.assumptions.clone_from(&world.assumptions);
+        let head = serde_json::to_string_pretty(&self)?;
+        write!(out, "{},\n  \"items\": [", head.strip_suffix("\n}").unwrap_or(&head))?;
+        for (index, object) in world.texts().enumerate() {
+            write!(out, "{}\n    {object}", if index == 0 { "" } else { "," })?;
+        }
+        writeln!(out, "\n  ]\n}}")?;
+        out.flush()
+    }
+}
+
+fn save_verdicts(verdicts: &Verdicts) -> Vec<SavedVerdict> {
+    let (mut saved, mut places) = (Vec::new(), HashMap::new());
+    for (pod, verdict) in verdicts.iter().collect::<BTreeMap<_, _>>() {
+        let place = *places.entry(Arc::as_ptr(verdict)).or_insert_with(|| {
+            let mut entry = SavedVerdict::default();
+            match &**verdict {
+                Verdict::Unavailable(why) => entry.unavailable = Some(why.clone()),
+                Verdict::Nodes(nodes) => (entry.nodes)
+                    .extend(nodes.iter().map(|(node, it)| (node.clone(), it.clone().err()))),
+            }
+            saved.push(entry);
+            saved.len() - 1
+        });
+        saved[place].pods.push(*pod);
+    }
+    saved
+}

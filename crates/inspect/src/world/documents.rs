@@ -1,0 +1,217 @@
+//! Takes in files: dumps, manifests, node groups and snapshots.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use bellows_core::{Kind, Node, ObjectKey, api};
+use bellows_files::{Document, Error, did_you_mean, read_objects};
+use bellows_planner::PRIORITY_CONFIG_MAP;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::World;
+use super::manifests::{DEPLOYMENT, Manifest, misread};
+use crate::{API_VERSION, Recording};
+
+const CLUSTER_WIDE: [Kind; 8] = [
+    Kind::NODE,
+    Kind::NAMESPACE,
+    Kind::VOLUME,
+    Kind::STORAGE_CLASS,
+    Kind::CSI_NODE,
+    Kind::CSI_DRIVER,
+    Kind::VOLUME_ATTACHMENT,
+    Kind::PRIORITY_CLASS,
+];
+const NUMBERS: [&str; 5] = [
+    "metadata.generation",
+    "spec.replicas",
+    "status.observedGeneration",
+    "status.disruptionsAllowed",
+    "value",
+];
+
+impl World {
+    /// Reads files and folders, and applies the manifests among them. `on_live` says that the world
+    /// holds a whole cluster already.
+    pub fn read_files(&mut self, paths: &[PathBuf], on_live: bool) -> Result<(), Error> {
+        let mut manifests = Vec::new();
+        let mut unused = BTreeSet::new();
+        for path in paths {
+            let mut is_empty = true;
+            read_objects(path, |document| {
+                is_empty &= document.text("kind").is_empty();
+                match self.kind_of(&document)? {
+                    Ok(kind) => manifests.extend(self.read_object(kind, document, on_live)?),
+                    Err(name) => unused.extend(name),
+                }
+                Ok(())
+            })?;
+            if is_empty {
+                let message = "holds no object with a kind".to_owned();
+                return Err(Error {
+                    file: path.display().to_string(),
+                    message,
+                    ..Error::default()
+                });
+            }
+        }
+        if !unused.is_empty() {
+            self.warnings.push(format!("not used: {}", Vec::from_iter(unused).join(", ")));
+        }
+        match &self.recording {
+            Some(recording) => self.assumptions.clone_from(&recording.assumptions),
+            None if !on_live => self.assume_controllers(),
+            None => {}
+        }
+        self.apply(manifests)
+    }
+
+    /// The Kubernetes kind to read it as. Otherwise it is taken in here, or named as unused.
+    fn kind_of(
+        &mut self,
+        document: &Document,
+    ) -> Result<Result<&'static Kind, Option<String>>, Error> {
+        let (version, name) = (document.text("apiVersion"), document.text("kind"));
+        let group = version.rsplit_once('/').map_or("", |(group, _)| group);
+        let kinds = || self.kinds.iter().copied().chain([&DEPLOYMENT]);
+        let known = kinds().find(|it| it.name == name && (it.group == group || version.is_empty()));
+        Ok(match (known, name) {
+            (Some(kind), _) => Ok(kind),
+            (None, "") if version.is_empty() => Err(Some("a document with no kind".to_owned())),
+            (None, "") => return Err(document.error("kind", "is missing")),
+            (None, _) if group == "bellows" => self.read_own(document).map(|()| Err(None))?,
+            (None, _) => {
+                let names = kinds().filter(|it| it.group == group).map(|it| it.name);
+                let is_slip = |known: &&str| known.len().abs_diff(name.len()) <= 1;
+                let hint = did_you_mean(name, names.filter(is_slip));
+                Err(Some(format!("{name} ({version}{hint})")))
+            }
+        })
+    }
+
+    fn read_own(&mut self, document: &Document) -> Result<(), Error> {
+        if document.text("apiVersion") != API_VERSION {
+            let message = format!("this release reads only {API_VERSION}");
+            return Err(document.error("apiVersion", message));
+        }
+        match document.text("kind") {
+            "NodeGroups" => self.group_files.push(document.clone()),
+            "Snapshot" if self.recording.is_none() => {
+                self.recording = Some(Recording::read(document)?);
+            }
+            "Snapshot" => return Err(document.error("kind", "only one snapshot can be read")),
+            _ => return Err(document.error("kind", "must be NodeGroups or Snapshot here")),
+        }
+        Ok(())
+    }
+
+    /// Adds an object, or returns it if it is a manifest that has to wait for all the others.
+    fn read_object(
+        &mut self,
+        kind: &'static Kind,
+        document: Document,
+        on_live: bool,
+    ) -> Result<Option<Manifest>, Error> {
+        let is_new = document.text("metadata.uid").is_empty();
+        let name = document.text("metadata.name");
+        if *kind == Kind::CONFIG_MAP && name != PRIORITY_CONFIG_MAP {
+            return Ok(None);
+        }
+        let mut json = typed_json(kind, &document)?;
+        if name.is_empty() {
+            json["metadata"]["name"] = match document.text("metadata.generateName") {
+                "" => return Err(document.error("metadata.name", "is missing")),
+                prefix => format!("{prefix}new").into(),
+            };
+        }
+        if CLUSTER_WIDE.contains(kind) {
+            json["metadata"]["namespace"].take();
+        } else if document.text("metadata.namespace").is_empty() {
+            json["metadata"]["namespace"] = "default".into();
+        }
+        let is_workload = *kind == DEPLOYMENT || Kind::WORKLOADS.contains(&kind);
+        let is_applied = is_new || (on_live && json["metadata"]["ownerReferences"].is_null());
+        if (is_workload && is_applied) || (is_new && [Kind::POD, Kind::CLAIM].contains(kind)) {
+            return Ok(Some(Manifest { kind, json, document }));
+        }
+        if is_new && *kind == Kind::NODE {
+            complete_node(&mut json, &document)?;
+        }
+        if *kind == Kind::BUDGET && json["status"].is_null() {
+            self.keep_or_add_budget(json);
+        } else if *kind != DEPLOYMENT {
+            self.add(kind, json);
+        }
+        Ok(None)
+    }
+
+    /// Only the cluster knows how many evictions a budget allows.
+    fn keep_or_add_budget(&mut self, json: Value) {
+        let key = ObjectKey::of_json(&Kind::BUDGET, &json);
+        if !self.objects.contains_key(&key) {
+            let ObjectKey { namespace, name, .. } = key;
+            self.assumptions.push(format!(
+                "Budget {namespace}/{name} has no status, so it allows no eviction."
+            ));
+            self.add(&Kind::BUDGET, json);
+        }
+    }
+}
+
+/// A node that was written by hand is taken to be ready.
+fn complete_node(json: &mut Value, document: &Document) -> Result<(), Error> {
+    if json["status"]["conditions"].is_null() {
+        json["status"]["conditions"] = json!([{"type": "Ready", "status": "True"}]);
+    }
+    Node::from_json(json).not_understood.map_or(Ok(()), |why| Err(misread(document, &why)))
+}
+
+/// The object as the API server would spell it, whether or not its numbers and labels were quoted.
+fn typed_json(kind: &'static Kind, document: &Document) -> Result<Value, Error> {
+    let mut json = json!({});
+    match *kind {
+        Kind::POD => retype::<api::Pod>(&mut json, document, "")?,
+        Kind::NODE => retype::<api::Node>(&mut json, document, "")?,
+        _ => {
+            retype::<Value>(&mut json, document, "")?;
+            for part in ["spec", "status"] {
+                document.pick::<Shape>(part)?;
+            }
+            retype::<api::ObjectMeta>(&mut json, document, "metadata")?;
+            NUMBERS.iter().try_for_each(|field| retype::<i64>(&mut json, document, field))?;
+            if [Kind::SERVICE, Kind::REPLICATION_CONTROLLER].contains(kind) {
+                retype::<api::StringMap>(&mut json, document, "spec.selector")?;
+            } else {
+                retype::<api::LabelSelector>(&mut json, document, "spec.selector")?;
+            }
+            retype::<api::NodeSelector>(&mut json, document, "spec.nodeAffinity.required")?;
+            retype::<api::Pod>(&mut json, document, "spec.template")?;
+        }
+    }
+    Ok(json)
+}
+
+/// Any map. Reading it finds a slip in one of these names, which would silently mean a default.
+#[derive(serde::Deserialize)]
+#[expect(dead_code, reason = "only the names matter")]
+struct Shape {
+    replicas: Option<serde::de::IgnoredAny>,
+    parallelism: Option<serde::de::IgnoredAny>,
+    selector: Option<serde::de::IgnoredAny>,
+    template: Option<serde::de::IgnoredAny>,
+}
+
+fn retype<T: DeserializeOwned + Serialize>(
+    json: &mut Value,
+    document: &Document,
+    field: &str,
+) -> Result<(), Error> {
+    if let Some(value) = document.pick::<T>(field)? {
+        // A field was found, so all that lead to it are maps.
+        let steps = field.split('.').filter(|step| !step.is_empty());
+        *steps.fold(json, |json, step| &mut json[step]) = json!(value);
+    }
+    Ok(())
+}
