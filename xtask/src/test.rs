@@ -23,6 +23,8 @@ pub struct Args {
 }
 
 pub fn run(workspace: &Workspace, args: &Args) -> Result<()> {
+    // The audit's tests run offline, and read the manifests of other platforms' crates too.
+    workspace.cargo().args(["fetch", "--locked"]).run()?;
     let mut command = workspace.cargo();
     command.args(["test", "--locked"]);
     command.env("KUBEBUILDER_ASSETS", tools::control_plane(workspace, None)?);
