@@ -43,6 +43,10 @@ pub fn run(workspace: &Workspace, args: &Args) -> Result<()> {
         command.env("BELLOWS_MOTO_SERVER", moto);
     }
 
+    if args.packages.is_empty() || args.packages.iter().any(|package| package == BINARY) {
+        command.envs(tools::browser()?.map(|path| ("BELLOWS_BROWSER", path)));
+    }
+
     let binary = if args.packages.is_empty() {
         command.args(EVERYTHING);
         build_binary(workspace, &[&EVERYTHING[..], &["--tests"]].concat())?

@@ -29,6 +29,6 @@ mod simulation;
 mod world;
 
 pub use checker::{Rule, Violation};
-pub use report::{Entry, EntryKind, GroupSummary, Report, Sample, Summary, printable};
+pub use report::{Entry, EntryKind, GroupSummary, Page, Report, Sample, Summary, printable};
 pub use scenario::{Scenario, ScenarioError};
 pub use simulation::{Simulation, SimulationError};

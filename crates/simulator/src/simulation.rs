@@ -35,6 +35,8 @@ pub struct Simulation {
     /// Goes on past the scenario's end until nothing has been done for this long, and then checks
     /// that nothing is left to do. Make it longer than the autoscaler's timers.
     pub rest: Option<Duration>,
+    /// Is told, often, how much time has been simulated.
+    pub progress: Option<Arc<dyn Fn(Duration) + Send + Sync>>,
 }
 
 /// A simulation could not be run.
@@ -63,6 +65,7 @@ impl Simulation {
             comparator: Arc::new(GenericComparator::new(&BalancingSettings::default(), &[])),
             profiles: Profiles::default(),
             rest: None,
+            progress: None,
         }
     }
 
@@ -103,6 +106,7 @@ impl Simulation {
         loop {
             let (next, end) = stage.with(|world| {
                 let next = world.catch_up();
+                self.progress.iter().for_each(|tell| tell(world.now.since(START)));
                 let end = self.rest.map_or(planned_end, |quiet| {
                     (world.checker.last_activity + quiet)
                         .clamp(planned_end, planned_end + quiet * PATIENCE)

@@ -1,5 +1,6 @@
 //! Pinned programs, installed under `target/tools`.
 
+mod browser;
 mod conda;
 mod pins;
 
@@ -9,6 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 
+pub use self::browser::browser;
 use self::pins::Source;
 use crate::workspace::{self, Run, Workspace};
 

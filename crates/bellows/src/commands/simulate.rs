@@ -2,13 +2,18 @@
 
 use std::fs::File;
 use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use bellows_simulator::{Report, Scenario, Simulation};
+use bellows_core::duration;
+use bellows_simulator::{Page, Report, Scenario, Simulation};
+use parking_lot::Mutex;
 
 use super::print;
 use crate::config::{self, Config};
-use crate::flags::{Action, Given, Table, Topic, UsageError, set, topic, wants_help};
+use crate::flags::{Action, Given, Table, Topic, UsageError, push, set, topic, wants_help};
 
 const USAGE: &str = "Usage: bellows simulate [FILE] [FLAGS]\n\n\
     Plays a scenario on a virtual clock, and prints what was bought and removed, and why.\n\
@@ -22,6 +27,8 @@ struct Options {
     details: bool,
     seed: u32,
     example: bool,
+    report: Option<PathBuf>,
+    compare: Vec<String>,
 }
 
 type Target = Options;
@@ -33,6 +40,8 @@ fn own_flags() -> Topic<Options> {
         "o" = "", output(), "Short for --output.";
         "details" = "false", set!(details), "Also print each taint, eviction and Kubernetes event.";
         "seed" = "", set!(seed), "Replaces the scenario's seed.";
+        "report" = "", set!(report), "Also write the run to this file, as one HTML page.";
+        "compare" = "", push!(compare), "A flag for a second run, which the report sets beside the first.";
         "example" = "false", set!(example), "Print the built-in scenario, to start your own from.";
     }
 }
@@ -51,13 +60,35 @@ pub fn main(arguments: &[String]) -> Result<()> {
             UsageError(format!("--output: {format:?} is no format; give text or json")).into()
         );
     }
-    let report = simulate(read(&given.operands)?, arguments)?;
+    if !options.compare.is_empty() && options.report.is_none() {
+        return Err(
+            UsageError("--compare shows in the report: add --report=FILE.html".into()).into()
+        );
+    }
+    let scenario = read(&given.operands)?;
+    // Both are set up first, so that a mistake in the second does not wait for the first to run.
+    let mut simulations = vec![("as given".to_owned(), set_up(scenario.clone(), arguments)?)];
+    if !options.compare.is_empty() {
+        let (_, extra) = Config::parse(&options.compare).context("--compare")?;
+        extra.without_operands().context("--compare")?;
+        let second = set_up(scenario, &[arguments, &options.compare].concat())?;
+        simulations.push((format!("with {}", options.compare.join(" ")), second));
+    }
+    let run = |(name, simulation): (String, Simulation)| Ok((name, simulation.run()?));
+    let runs = simulations.into_iter().map(run).collect::<Result<Vec<(String, Report)>>>()?;
+    if let Some(path) = &options.report {
+        let title = given.operands.first().map_or("the built-in scenario", String::as_str);
+        let page = Page { title, runs: &runs }.to_string();
+        std::fs::write(path, page).with_context(|| format!("cannot write the report {path:?}"))?;
+    }
+    let report = &runs[0].1;
     print(&match options.output.as_str() {
-        "json" => serde_json::to_string_pretty(&report)? + "\n",
+        "json" => serde_json::to_string_pretty(report)? + "\n",
         _ if options.details => format!("{report:#}"),
         _ => report.to_string(),
     })?;
-    ensure!(report.violations.is_empty(), "a safety rule was broken; please report this scenario");
+    let is_safe = runs.iter().all(|(_, report)| report.violations.is_empty());
+    ensure!(is_safe, "a safety rule was broken; please report this scenario");
     Ok(())
 }
 
@@ -85,7 +116,7 @@ fn read(operands: &[String]) -> Result<Scenario> {
     })
 }
 
-fn simulate(mut scenario: Scenario, arguments: &[String]) -> Result<Report> {
+fn set_up(mut scenario: Scenario, arguments: &[String]) -> Result<Simulation> {
     let own = Config::parse(&scenario.flags).and_then(|(_, given)| Ok(given.without_operands()?));
     own.map_err(|error| scenario.flags_error(error.to_string()))?;
     let (mut options, mut given) = parse(&[&scenario.flags, arguments].concat())?;
@@ -101,5 +132,22 @@ fn simulate(mut scenario: Scenario, arguments: &[String]) -> Result<Report> {
     simulation.profiles = config::load_profiles(&config.scheduler_files, &[])?;
     simulation.comparator = config.generic_comparator();
     simulation.settings = config.controller;
-    Ok(simulation.run()?)
+    simulation.progress = Some(Arc::new(progress()));
+    Ok(simulation)
+}
+
+/// Says how far a run has got, every few seconds. A short run says nothing.
+fn progress() -> impl Fn(Duration) + Send + Sync {
+    const EVERY: Duration = Duration::from_secs(5);
+    let last_told = Mutex::new(None);
+    move |simulated| {
+        let mut last_told = last_told.lock();
+        if last_told.get_or_insert_with(Instant::now).elapsed() >= EVERY {
+            *last_told = None;
+            eprintln!(
+                "simulated {} so far",
+                duration::format(Duration::from_secs(simulated.as_secs()))
+            );
+        }
+    }
 }

@@ -9,4 +9,5 @@ mod inspect;
 mod read_only;
 #[cfg(feature = "kwok")]
 mod replicas;
+mod report;
 mod simulate;

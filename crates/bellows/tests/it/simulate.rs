@@ -14,7 +14,10 @@ fn simulate(arguments: &[&str], input: &str) -> (i32, String, String) {
     child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
     let output = child.wait_with_output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
-    (output.status.code().unwrap(), text(output.stdout), text(output.stderr))
+    // A slow machine makes any run long enough to report its progress.
+    let errors = text(output.stderr);
+    let errors = errors.split_inclusive('\n').filter(|line| !line.starts_with("simulated "));
+    (output.status.code().unwrap(), text(output.stdout), errors.collect())
 }
 
 fn documented_scenario() -> &'static str {

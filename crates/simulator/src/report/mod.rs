@@ -1,13 +1,17 @@
 //! What happened in a simulation.
 
+mod chart;
+mod html;
 mod recorder;
 mod text;
 
 use std::time::Duration;
 
+use bellows_core::Sym;
 use bellows_planner::Plan;
 use serde::{Serialize, Serializer};
 
+pub use html::Page;
 pub(crate) use recorder::Recorder;
 pub(crate) use text::counted;
 pub use text::printable;
@@ -35,6 +39,17 @@ pub struct Report {
     /// The last plan that judged every node.
     #[serde(skip)]
     pub last_plan: Option<Plan>,
+    #[serde(skip)]
+    nodes: Vec<NodeHistory>,
+}
+
+/// How full one node was, over its life.
+#[derive(Debug, Clone)]
+struct NodeHistory {
+    name: Sym,
+    /// After each change, the percentage of its fullest resource that pods ask for.
+    fullness: Vec<(Duration, u8)>,
+    gone: Option<Duration>,
 }
 
 /// The totals of a simulation.

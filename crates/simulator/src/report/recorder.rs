@@ -1,12 +1,12 @@
 //! Collects the timeline, and adds it up.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use bellows_core::Resources;
+use bellows_core::{Resources, Sym};
 use bellows_planner::Plan;
 
-use super::{Entry, EntryKind, GroupSummary, Report, Sample, Summary};
+use super::{Entry, EntryKind, GroupSummary, NodeHistory, Report, Sample, Summary};
 use crate::world::{START, World};
 
 #[derive(Default)]
@@ -14,6 +14,9 @@ pub struct Recorder {
     pub last_plan: Option<Plan>,
     timeline: Vec<Entry>,
     samples: Vec<Sample>,
+    nodes: Vec<NodeHistory>,
+    /// The nodes that exist, as indexes into `nodes`.
+    living: HashMap<Sym, usize>,
     pending_time: Duration,
     longest_wait: Duration,
     /// The controller's latest reason to touch each group or node.
@@ -84,13 +87,43 @@ impl World {
         }
     }
 
+    pub fn note_fullness(&mut self) {
+        let (at, truth) = (self.now.since(START), &self.truth);
+        let Recorder { nodes, living, .. } = &mut self.recorder;
+        living.retain(|name, index| {
+            nodes[*index].gone = truth.node_id(name).is_none().then_some(at);
+            nodes[*index].gone.is_none()
+        });
+        for id in truth.nodes() {
+            let node = truth.node(id);
+            let share = |(name, asked): (&str, i64)| {
+                asked.saturating_mul(100) / node.allocatable.get(name).max(1)
+            };
+            let percent =
+                truth.requested(id).iter().map(share).max().unwrap_or(0).clamp(0, 100) as u8;
+            let index = *living.entry(node.name.clone()).or_insert_with(|| {
+                nodes.push(NodeHistory {
+                    name: node.name.clone(),
+                    fullness: Vec::new(),
+                    gone: None,
+                });
+                nodes.len() - 1
+            });
+            let fullness = &mut nodes[index].fullness;
+            if fullness.last().is_none_or(|(_, last)| *last != percent) {
+                fullness.push((at, percent));
+            }
+        }
+    }
+
     pub fn report(&mut self) -> Report {
         let mut recorder = std::mem::take(&mut self.recorder);
         self.truth.unbound_pods().for_each(|pod| recorder.waited(self.now.since(pod.created)));
         let last = self.sample();
         let (duration, pending_pods) = (last.at, last.pending_pods);
         recorder.samples.push(last);
-        let Recorder { timeline, samples, last_plan, pending_time, longest_wait, .. } = recorder;
+        let Recorder { timeline, samples, nodes, last_plan, pending_time, longest_wait, .. } =
+            recorder;
         let groups: Vec<_> =
             (0..self.groups.len()).map(|it| self.sum_up_group(it, &samples)).collect();
         let total = |kind| timeline.iter().filter(|it| it.kind == kind).map(|it| it.count).sum();
@@ -114,6 +147,7 @@ impl World {
             timeline,
             samples,
             last_plan,
+            nodes,
         }
     }
 

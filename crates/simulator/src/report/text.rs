@@ -23,17 +23,17 @@ pub fn counted(count: u32, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-fn rounded(time: Duration) -> String {
+pub fn rounded(time: Duration) -> String {
     duration::format(Duration::from_secs(time.as_secs()))
 }
 
 impl EntryKind {
-    fn is_detail(self) -> bool {
+    pub(super) fn is_detail(self) -> bool {
         use EntryKind::*;
         matches!(self, Marked | Tainted | Untainted | Evicted | DaemonEvicted | Event)
     }
 
-    fn word(self) -> &'static str {
+    pub(super) fn word(self) -> &'static str {
         match self {
             Self::Workload => "workload",
             Self::Fault => "fault",

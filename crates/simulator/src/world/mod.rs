@@ -158,6 +158,7 @@ impl World {
         self.observe_demand();
         let sample = self.sample();
         self.recorder.sample(sample);
+        self.note_fullness();
     }
 
     fn put(&mut self, object: Object) {

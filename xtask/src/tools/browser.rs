@@ -1,0 +1,36 @@
+//! Finds a browser for the test of the HTML report. conda-forge has no Chromium to pin.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::workspace::Run;
+
+const NAMES: [&str; 3] = ["chromium", "chromium-browser", "google-chrome"];
+
+/// The user's own, or else Debian's if we may install it. Without one, that test fails and says so.
+pub fn browser() -> Result<Option<PathBuf>> {
+    let find = || NAMES.into_iter().find_map(on_path);
+    if let Some(path) = super::preinstalled("BELLOWS_BROWSER")?.or_else(find) {
+        return Ok(Some(path));
+    }
+    let is_root = || Command::new("id").arg("-u").read().is_ok_and(|id| id.trim() == "0");
+    if on_path("apt-get").is_some() && is_root() {
+        eprintln!("installing the package chromium");
+        for words in [&["update"][..], &["install", "--yes", "--no-install-recommends", "chromium"]]
+        {
+            Command::new("apt-get")
+                .arg("-qq")
+                .args(words)
+                .env("DEBIAN_FRONTEND", "noninteractive")
+                .run()?;
+        }
+    }
+    Ok(find())
+}
+
+fn on_path(program: &str) -> Option<PathBuf> {
+    let folders = std::env::var_os("PATH")?;
+    std::env::split_paths(&folders).map(|folder| folder.join(program)).find(|path| path.is_file())
+}
