@@ -47,6 +47,8 @@ pub struct Cloud {
     pub gpu_label: Option<Sym>,
     /// Nodes, by name, that match no listed instance but that the provider says are a group's.
     pub claimed_nodes: FxHashMap<Sym, GroupId>,
+    /// Whether the provider has yet to say of some node whether it is a group's.
+    pub has_unexamined_nodes: bool,
 }
 
 /// What is known of one group.

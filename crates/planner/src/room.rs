@@ -17,6 +17,8 @@ pub(crate) struct Trial<'a> {
     pub(crate) awaiting_pods: FxHashSet<NodeId>,
     /// The pods whose extenders matter.
     asked: Vec<Arc<Pod>>,
+    /// What the expendable pods of each node ask for.
+    made_way: FxHashMap<NodeId, Resources>,
     opened: usize,
 }
 
@@ -69,13 +71,23 @@ impl<'a> Trial<'a> {
         input: &Input<'_>,
     ) -> Self {
         let cutoff = input.settings.pods.expendable_below;
+        let mut made_way: FxHashMap<NodeId, Resources> = FxHashMap::default();
         for member in &census.members {
             let pods = snapshot.pods_on(member.id).iter();
             let expendable: Vec<_> =
                 pods.filter(|pod| is_expendable(pod, cutoff)).cloned().collect();
-            expendable.iter().for_each(|pod| snapshot.unplace(pod, member.id));
+            for pod in expendable {
+                snapshot.unplace(&pod, member.id);
+                *made_way.entry(member.id).or_default() += &pod.class.requests;
+            }
         }
-        Self { snapshot, awaiting_pods: FxHashSet::default(), asked: Vec::new(), opened: 0 }
+        Self {
+            snapshot,
+            awaiting_pods: FxHashSet::default(),
+            asked: Vec::new(),
+            made_way,
+            opened: 0,
+        }
     }
 
     /// Adds a node that does not exist yet.
@@ -94,6 +106,18 @@ impl<'a> Trial<'a> {
         }
         self.asked.push(pod.clone());
         input.verdicts.get(&pod.uid).cloned().map_or(Extended::Waiting, Extended::Answered)
+    }
+
+    /// Whether the scheduler would let the pod onto the node, preempting expendable pods if it may.
+    pub(crate) fn admits(&self, query: &Query, id: NodeId) -> bool {
+        let fits_beside = |expendable: &Resources| {
+            let mut free = self.snapshot.node(id).allocatable.clone();
+            free -= self.snapshot.requested(id);
+            free -= expendable;
+            free.holds(query.requests()) > 0
+        };
+        self.snapshot.check(query, id).is_ok()
+            && (query.pod().class.preempts || self.made_way.get(&id).is_none_or(fits_beside))
     }
 
     /// Whether the node could take a pod that asks for this much CPU and memory.

@@ -35,6 +35,11 @@ pub(crate) struct Rules {
 }
 
 impl Query {
+    /// The pod that it was prepared for.
+    pub fn pod(&self) -> &Pod {
+        &self.pod
+    }
+
     /// What NodeResourcesFit checks for the pod: its requests, less those that its profile ignores.
     pub fn requests(&self) -> &Resources {
         &self.rules.requests

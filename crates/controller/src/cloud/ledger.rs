@@ -82,6 +82,10 @@ impl Ledger {
         self.memberships.get(&node.uid).is_none_or(|(asked, _)| *asked != node.provider_id)
     }
 
+    pub(crate) fn node_appeared(&mut self) {
+        self.cloud.has_unexamined_nodes = true;
+    }
+
     pub(crate) fn read(
         &self,
         snapshot: &Snapshot,
@@ -141,7 +145,7 @@ impl Ledger {
             let mut group = Group { unreadable: None, ..previous.unwrap_or_default() };
             if !overlapped {
                 (notes.writes, notes.lowered, group.read_at) = (reading.writes, 0, reading.began);
-                group.spec = notes.raised_to_floor(spec, reading.began);
+                group.spec = notes.raised_to_floor(spec, &group.spec, reading.began);
             }
             self.cloud.groups.push(group);
         }
@@ -195,8 +199,14 @@ impl Ledger {
         );
         let mut known = std::mem::take(&mut self.memberships);
         self.cloud.claimed_nodes.clear();
+        self.cloud.has_unexamined_nodes = false;
         for node in snapshot.nodes().map(|id| snapshot.node(id)) {
-            let Some(entry) = known.remove(&node.uid) else { continue };
+            let Some(entry) =
+                known.remove(&node.uid).filter(|(asked, _)| *asked == node.provider_id)
+            else {
+                self.cloud.has_unexamined_nodes = true;
+                continue;
+            };
             if let Membership::Claimed(group) = &entry.1 {
                 self.cloud.claimed_nodes.insert(node.name.clone(), group.clone());
             }
@@ -253,9 +263,16 @@ impl Ledger {
 }
 
 impl Notes {
-    fn raised_to_floor(&mut self, mut spec: NodeGroup, read_at: Time) -> NodeGroup {
+    fn raised_to_floor(
+        &mut self,
+        mut spec: NodeGroup,
+        previous: &NodeGroup,
+        read_at: Time,
+    ) -> NodeGroup {
+        let mut failed =
+            spec.instances.iter().filter(|it| matches!(it.state, InstanceState::Failed(_)));
         let has_failed = spec.failure.is_some()
-            || spec.instances.iter().any(|it| matches!(it.state, InstanceState::Failed(_)));
+            || (self.floor.is_some() && failed.any(|it| !previous.instances.contains(it)));
         self.floor = self
             .floor
             .filter(|(floor, until)| spec.target_size < *floor && read_at < *until && !has_failed);

@@ -103,10 +103,6 @@ async fn describe(
 }
 
 async fn ask_group(provider: &Provider, node: Arc<Node>) -> Option<(Arc<Node>, Membership)> {
-    // The instance of a node that is leaving is most likely gone, and providers remember those.
-    if node.is_leaving() {
-        return Some((node, Membership::None));
-    }
     match provider.cloud.group_of(&node).await {
         Ok(group) => Some((node, group.map_or(Membership::None, Membership::Claimed))),
         Err(error) => {

@@ -97,6 +97,7 @@ impl Control {
                         })
                     };
                     if self.ledger.is_newcomer(node) && !is_known() {
+                        self.ledger.node_appeared();
                         self.readings.want(Scope::ScaleUp);
                     }
                 }

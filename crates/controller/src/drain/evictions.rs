@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bellows_core::cluster::{Evicted, EvictionOptions};
-use bellows_core::{Pod, Sym, Uid, keys};
+use bellows_core::{Interned, Pod, PodClass, Sym, Uid, keys};
 use bellows_planner::{DrainStep, Removal};
 use rustc_hash::FxHashSet;
 use tokio::sync::MutexGuard;
@@ -23,7 +23,11 @@ const DAEMON_SECONDS: i64 = 30;
 pub(super) struct Evictions<'a> {
     drains: &'a Drains,
     removal: &'a Removal,
+    /// The pods that have been seen to need evicting.
+    expected: FxHashSet<Uid>,
     evicted: FxHashSet<Uid>,
+    /// The classes of the evicted pods.
+    classes: FxHashSet<Interned<PodClass>>,
     /// The budgets that this drain has drawn on.
     budgets: FxHashSet<Sym>,
     last_progress: Instant,
@@ -35,9 +39,19 @@ pub(super) struct Evictions<'a> {
 
 impl<'a> Evictions<'a> {
     pub(super) fn new(drains: &'a Drains, removal: &'a Removal) -> Self {
-        let (evicted, budgets) = Default::default();
+        let (expected, evicted, classes, budgets) = Default::default();
         let last_progress = Instant::now() + drains.settings.drain.delay_after_taint;
-        Self { drains, removal, evicted, budgets, last_progress, refusal: None, daemons: None }
+        Self {
+            drains,
+            removal,
+            expected,
+            evicted,
+            classes,
+            budgets,
+            last_progress,
+            refusal: None,
+            daemons: None,
+        }
     }
 
     pub(super) fn has_begun(&self) -> bool {
@@ -63,6 +77,14 @@ impl<'a> Evictions<'a> {
         step: &DrainStep,
         turn: Option<MutexGuard<'_, ()>>,
     ) -> Result<(), DrainError> {
+        // A successor that came straight back, as one with a fixed `nodeName` does, would do so for ever.
+        let has_returned = |pod: &&Arc<Pod>| {
+            !self.expected.contains(&pod.uid) && self.classes.contains(&pod.class)
+        };
+        if let Some(pod) = step.evict.iter().map(|(pod, _)| pod).find(has_returned) {
+            return Err(DrainError::Returned(pod.to_string()));
+        }
+        self.expected.extend(step.evict.iter().map(|(pod, _)| pod.uid));
         if !step.stopping.is_empty() {
             self.last_progress = Instant::now();
         }
@@ -84,6 +106,7 @@ impl<'a> Evictions<'a> {
             match self.evict(pod).await {
                 Ok(()) => {
                     self.evicted.insert(pod.uid);
+                    self.classes.insert(pod.class.clone());
                     self.budgets.extend(budget.clone());
                     self.last_progress = Instant::now();
                     self.drains.cluster.record(events::evicting(pod));

@@ -42,6 +42,8 @@ pub(crate) enum DrainError {
     Kept(Kept),
     #[error("pod {pod} could not be evicted: {why}")]
     NotEvicted { pod: String, why: String },
+    #[error("pod {0} came back in place of an evicted one")]
+    Returned(String),
     #[error(transparent)]
     Cluster(#[from] ClusterError),
     #[error("the view of the cluster is out of date")]

@@ -35,6 +35,8 @@ pub struct PodClass {
     pub scheduler_name: Sym,
     /// The priority.
     pub priority: i32,
+    /// Whether pods of a lower priority make way for it.
+    pub preempts: bool,
     /// Seconds that it is given to stop.
     pub grace_seconds: i64,
     /// Whether scheduling gates hold it back.

@@ -104,6 +104,7 @@ fn class_of(pod: &api::Pod) -> (PodClass, Option<Sym>) {
         has_memory_volume: spec.volumes.iter().any(|volume| in_memory(volume) == Some(true)),
         scheduler_name: or(&spec.scheduler_name, "default-scheduler"),
         priority: spec.priority,
+        preempts: matches!(spec.preemption_policy.as_str(), "" | "PreemptLowerPriority"),
         grace_seconds: spec.termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE_SECONDS),
         gated: !spec.scheduling_gates.is_empty(),
         has_resource_claims: !spec.resource_claims.is_empty(),

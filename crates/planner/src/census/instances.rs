@@ -68,7 +68,7 @@ impl<'a> Tally<'a> {
         let members = || group.members.iter().map(|index| &members[*index]);
         let registered: FxHashSet<Sym> =
             members().filter_map(|member| Some(member.instance?.id.clone())).collect();
-        let claimed = count(members().filter(|member| member.instance.is_none()).count());
+        let claimed = members().filter(|member| member.instance.is_none()).count();
         let nodes = count(members().filter(|member| member.counts_toward_target()).count());
         // Nothing times out unseen: a stale reading may hide that it has arrived.
         let is_overdue =
@@ -81,15 +81,26 @@ impl<'a> Tally<'a> {
             .instances
             .iter()
             .filter(|it| it.state != InstanceState::Deleting && !registered.contains(&it.id));
-        for instance in strays {
-            let first_seen =
-                Stray { since: now, written_off: memory.registered.contains(&instance.id) };
-            let mut stray = known.get(&instance.id).copied().unwrap_or(first_seen);
+        let first_seen = |instance: &Instance| Stray {
+            since: now,
+            written_off: memory.registered.as_ref().is_some_and(|it| it.contains(&instance.id)),
+            of_unknown_age: memory.registered.is_none(),
+        };
+        let mut strays: Vec<_> = strays
+            .map(|it| (it, known.get(&it.id).copied().unwrap_or_else(|| first_seen(it))))
+            .collect();
+        // The oldest are taken to be those of the nodes that match no instance.
+        strays.sort_by_key(|(instance, stray)| {
+            (matches!(instance.state, InstanceState::Failed(_)), stray.since)
+        });
+        for (position, (instance, mut stray)) in strays.into_iter().enumerate() {
             if let InstanceState::Failed(why) = &instance.state {
                 failure = failure.or((!stray.written_off).then_some(why));
                 stray.written_off = true;
                 tally.failed.push(instance);
-            } else if claimed == 0 && is_overdue(stray.since) {
+            } else if position < claimed {
+                // It is accounted for by its node.
+            } else if is_overdue(stray.since) {
                 timed_out |= !stray.written_off;
                 stray.written_off = true;
                 tally.overdue.push(instance);
@@ -99,9 +110,9 @@ impl<'a> Tally<'a> {
             }
             memory.strays.insert(instance.id.clone(), stray);
         }
-        memory.registered = registered;
-        tally.unregistered = tally.unregistered.saturating_sub(claimed);
-        coming = coming.saturating_sub(claimed);
+        if group.cloud.unreadable.is_none() {
+            memory.registered = Some(registered);
+        }
 
         let written_off =
             count(tally.failed.len() + tally.overdue.len()) + tally.unregistered - coming;
@@ -116,7 +127,14 @@ impl<'a> Tally<'a> {
             timed_out |= memory.last_failure().is_none_or(|last| last <= since);
             tally.abandoned = unlisted;
         }
-        tally.awaited = tally.without_node.saturating_sub(written_off + tally.abandoned);
+        // Pods do not wait for ever on a group that has gone out of sight.
+        let is_lost = group.cloud.unreadable.is_some()
+            && now.since(group.cloud.read_at) >= group.settings.max_provision_time;
+        tally.awaited = if is_lost {
+            0
+        } else {
+            tally.without_node.saturating_sub(written_off + tally.abandoned)
+        };
 
         if let Some(failure) = failure {
             memory.fail(failure, now, health);
@@ -163,10 +181,13 @@ impl<'a> Tally<'a> {
         // A node that has registered without saying which instance it is may be running pods on any
         // instance of about its age.
         let may_have_a_node = |instance: &Instance| {
-            let appeared = memory.strays.get(&instance.id).map_or(input.now, |stray| stray.since);
+            let stray = memory.strays.get(&instance.id).filter(|stray| !stray.of_unknown_age);
+            let is_of_its_age = |created: Time| {
+                stray.is_none_or(|stray| created + group.settings.max_provision_time >= stray.since)
+            };
             self.has_claimed_nodes
-                || newest_nameless
-                    .is_some_and(|created| created + group.settings.max_provision_time >= appeared)
+                || input.cloud.has_unexamined_nodes
+                || newest_nameless.is_some_and(is_of_its_age)
         };
         let overdue =
             self.overdue.iter().copied().filter(|instance| !may_have_a_node(instance)).collect();

@@ -82,7 +82,7 @@ impl<'a> Census<'a> {
         forget_what_is_gone(snapshot, memory, input);
         let mut groups: Vec<_> =
             input.cloud.groups.iter().map(|group| GroupState::new(group, input)).collect();
-        let mut members = match_instances(snapshot, input);
+        let mut members = match_instances(snapshot, memory, input);
         readiness::classify(&mut members, &groups, snapshot, memory, input);
         for (index, member) in members.iter().enumerate() {
             if let Some(group) = member.group.map(|group| &mut groups[group]) {
@@ -249,7 +249,7 @@ impl<'a> GroupState<'a> {
     }
 }
 
-fn match_instances<'a>(snapshot: &Snapshot, input: &Input<'a>) -> Vec<Member<'a>> {
+fn match_instances<'a>(snapshot: &Snapshot, memory: &Memory, input: &Input<'a>) -> Vec<Member<'a>> {
     let (cloud, key_of) = (input.cloud, input.provider.instance_key);
     let mut instances: FxHashMap<Cow<'a, str>, (usize, &'a Instance)> = FxHashMap::default();
     instances.reserve(cloud.groups.iter().map(|group| group.spec.instances.len()).sum());
@@ -263,7 +263,11 @@ fn match_instances<'a>(snapshot: &Snapshot, input: &Input<'a>) -> Vec<Member<'a>
         let listed =
             instances.get(&*key_of(&node.provider_id)).filter(|_| !node.provider_id.is_empty());
         let claimed = || {
-            let claim = cloud.claimed_nodes.get(&node.name)?;
+            // Providers remember the instances that are gone, too.
+            let claim = cloud
+                .claimed_nodes
+                .get(&node.name)
+                .filter(|_| !memory.deleted.contains_key(&node.name))?;
             cloud.groups.iter().position(|group| group.spec.id == *claim)
         };
         let group = listed.map(|(group, _)| *group).or_else(claimed);
@@ -290,7 +294,7 @@ fn forget_what_is_gone(snapshot: &Snapshot, memory: &mut Memory, input: &Input<'
         .filter(|(name, at)| is_same_node(name, **at) && input.now.since(**at) < patience);
     memory.deleted = lingering.map(|(name, at)| (name.clone(), *at)).collect();
     memory.failed_drains.retain(|name, _| exists(name));
-    memory.scratch.irreplaceable.retain(|name, until| exists(name) && input.now < *until);
+    memory.scratch.failed_sets.retain(|_, until| input.now < *until);
     memory.scratch.unremovable.retain(|name, (until, _)| exists(name) && input.now < *until);
     if !input.cloud.groups.is_empty() {
         memory.groups.retain(|id, _| {

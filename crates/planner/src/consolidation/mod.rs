@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 
 use bellows_core::Time;
 
-use proposals::{Proposal, Proposer};
+use proposals::{Proposal, Proposer, names};
 
 use crate::memory::{Swap, Swapped};
 use crate::scale_down::{Candidate, Pass, cooldown};
@@ -89,7 +89,8 @@ impl<'a> Pass<'a, '_> {
         let (census, now) = (self.census, self.input.now);
         let mut ordered = vec![0; census.groups.len()];
         let mut swap = Swap { since: now, groups: Default::default(), nodes: BTreeMap::new() };
-        for proposal in due.into_iter().take(MOST_REHEARSALS) {
+        let mut rehearsals = 0;
+        for proposal in due {
             let nodes: Vec<&Candidate<'_>> =
                 proposal.nodes.iter().map(|at| &needed[*at].0).collect();
             let is_open = |it: &&Candidate<'_>| {
@@ -97,15 +98,13 @@ impl<'a> Pass<'a, '_> {
                     && self.turns.is_free(it)
                     && self.turns.is_within_budgets(it.group, proposal.reason)
             };
-            if !nodes.iter().all(is_open) {
+            if rehearsals == MOST_REHEARSALS || !nodes.iter().all(is_open) {
                 continue;
             }
+            rehearsals += 1;
             let Some((bought, saving)) = proposer.confirm(self, &nodes, &ordered) else {
                 let until = now + self.input.settings.scale_down.unremovable_recheck;
-                self.memory
-                    .scratch
-                    .irreplaceable
-                    .extend(nodes.iter().map(|it| (it.member.node.name.clone(), until)));
+                self.memory.scratch.failed_sets.insert(names(&nodes), until);
                 continue;
             };
             let each = Swapped { reason: proposal.reason, saving: saving / nodes.len() as f64 };

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bellows_core::Pod;
+use bellows_core::{Pod, Sym};
 
 use crate::census::NodeState;
 use crate::prices::Tariff;
@@ -55,6 +55,7 @@ impl Proposer {
                 Kept::NoPlace(_) | Kept::MinSize(_) | Kept::Limit(_) | Kept::Destination
             ) && candidate.member.state == NodeState::Ready
                 && candidate.finishing.is_none()
+                && pass.turns.could_ever_allow(candidate.group, reason(pass, candidate))
                 && !group.cloud.spec.options.zero_or_max;
             let needs: f64 =
                 candidate.pods.iter().map(|pod| tariff.value(&pod.class.requests)).sum();
@@ -80,9 +81,9 @@ impl Proposer {
     ) -> Vec<Proposal> {
         let name = |at: usize| &needed[at].0.member.node.name;
         let promising = || self.promising.iter().map(|(at, _)| *at);
-        let mut singles: Vec<usize> = promising()
-            .filter(|at| !pass.memory.scratch.irreplaceable.contains_key(name(*at)))
-            .collect();
+        let has_failed =
+            |at: &usize| pass.memory.scratch.failed_sets.contains_key(&names(&[&needed[*at].0]));
+        let mut singles: Vec<usize> = promising().filter(|at| !has_failed(at)).collect();
         singles.sort_by_key(|at| !pass.memory.replaceable_since.contains_key(name(*at)));
         singles.truncate(MOST_SINGLES);
         let worst: Vec<usize> = promising()
@@ -98,21 +99,20 @@ impl Proposer {
         let mut proposals = Vec::new();
         for set in singles.iter().map(|at| vec![*at]).chain(pairs).chain(prefixes) {
             let nodes: Vec<&Candidate<'_>> = set.iter().map(|at| &needed[*at].0).collect();
+            if pass.memory.scratch.failed_sets.contains_key(&names(&nodes)) {
+                continue;
+            }
             if let Some((_, saving)) = self.worthwhile(pass, &nodes, &nothing, true) {
                 let evictions: usize = nodes.iter().map(|it| it.pods.len()).sum();
-                let reason = if is_expired(pass, nodes[0]) {
-                    RemovalReason::Expired
-                } else {
-                    RemovalReason::Consolidated
-                };
+                let reason = reason(pass, nodes[0]);
                 proposals.push(Proposal {
                     nodes: set,
                     reason,
                     saving_per_eviction: saving / evictions.max(1) as f64,
                 });
-            } else if let [at] = set[..] {
+            } else {
                 let until = pass.input.now + pass.input.settings.scale_down.unremovable_recheck;
-                pass.memory.scratch.irreplaceable.insert(name(at).clone(), until);
+                pass.memory.scratch.failed_sets.insert(names(&nodes), until);
             }
         }
         proposals.sort_by(|a, b| b.saving_per_eviction.total_cmp(&a.saving_per_eviction));
@@ -209,6 +209,14 @@ impl Proposer {
 
 /// Sums of prices that should be equal may differ by this.
 const ROUNDING: f64 = 1e-9;
+
+pub(super) fn names(nodes: &[&Candidate<'_>]) -> Vec<Sym> {
+    nodes.iter().map(|it| it.member.node.name.clone()).collect()
+}
+
+fn reason(pass: &Pass<'_, '_>, candidate: &Candidate<'_>) -> RemovalReason {
+    if is_expired(pass, candidate) { RemovalReason::Expired } else { RemovalReason::Consolidated }
+}
 
 fn is_expired(pass: &Pass<'_, '_>, candidate: &Candidate<'_>) -> bool {
     let age = pass.input.now.since(candidate.member.node.created);

@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
-use crate::Kept;
+use bellows_core::Sym;
+
 use crate::census::NodeState;
 use crate::memory::Swap;
 use crate::scale_down::{Candidate, Pass};
+use crate::{Blocker, Kept};
 
 /// How long old nodes may wait for their turn, or for a window, once their replacements are ready.
 const PATIENCE: Duration = Duration::from_secs(60 * 60);
@@ -28,11 +30,22 @@ impl<'a> Pass<'a, '_> {
             candidates.into_iter().partition(|it| swap.nodes.contains_key(&it.member.node.name));
         let (new, rest): (Vec<_>, Vec<_>) = rest.into_iter().partition(is_new);
 
-        // A node that is no candidate any more has come to be pinned, or is being drained.
-        let is_draining = |name: &_| self.input.drains.iter().any(|drain| drain.node == *name);
-        swap.nodes.retain(|name, _| {
-            is_draining(name) || old.iter().any(|it| it.member.node.name == *name)
-        });
+        // An old node that is no candidate just now stays in the swap, unless that will last.
+        let mut waiting: Vec<&Sym> = self.input.drains.iter().map(|drain| &drain.node).collect();
+        waiting.extend(old.iter().map(|it| &it.member.node.name));
+        for (node, why) in
+            self.result.kept.iter().filter(|(node, _)| swap.nodes.contains_key(&node.name))
+        {
+            match why {
+                Kept::GroupUnreadable
+                | Kept::Unhealthy
+                | Kept::Destination
+                | Kept::Blocked(_, Blocker::Budget(_)) => waiting.push(&node.name),
+                Kept::Leaving | Kept::DrainFailed(_) => {}
+                _ => self.memory.pause_node(&node.name, self.input.now, self.input.settings),
+            }
+        }
+        swap.nodes.retain(|name, _| waiting.contains(&name));
         let grown = || census.groups.iter().filter(|group| swap.groups.contains(group.id()));
         let has_arrived =
             grown().all(|group| group.upcoming() == 0 && group.cloud.unreadable.is_none());

@@ -43,8 +43,8 @@ pub(crate) struct Scratch {
     pub(crate) started: FxHashSet<Uid>,
     /// Nodes whose pods had no place, with when to try again.
     pub(crate) unremovable: FxHashMap<Sym, (Time, Kept)>,
-    /// Nodes for which no replacement was found, with when to look again.
-    pub(crate) irreplaceable: FxHashMap<Sym, Time>,
+    /// Sets of nodes for which no replacement was found, with when to look again.
+    pub(crate) failed_sets: FxHashMap<Vec<Sym>, Time>,
     /// Since when each node has had a drain's taint and no drain.
     pub(crate) abandoned_since: FxHashMap<Sym, Time>,
     pub(crate) reported_schedulers: BTreeSet<Sym>,
@@ -68,9 +68,9 @@ pub(crate) struct GroupMemory {
     /// The last time that nodes were on their way.
     #[serde(skip)]
     pub(crate) last_upcoming: Option<Time>,
-    /// Instances that had a node when last seen.
+    /// Instances that had a node when the group was last seen, if it has been.
     #[serde(skip)]
-    pub(crate) registered: FxHashSet<Sym>,
+    pub(crate) registered: Option<FxHashSet<Sym>>,
 }
 
 /// A pause that doubles each time.
@@ -113,6 +113,8 @@ pub(crate) struct Stray {
     pub(crate) since: Time,
     /// Whether no node is expected of it: it has failed, timed out, or had a node and lost it.
     pub(crate) written_off: bool,
+    /// Whether it was there when its group was first seen, and so may be of any age.
+    pub(crate) of_unknown_age: bool,
 }
 
 /// Pods for which nodes were bought. While those are on their way, these buy no more, even if a

@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use crate::census::Census;
 use crate::{Blocker, Input};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Budgets {
     /// By namespace and name: how many evictions drains have yet to ask for. Zero while a drain's
     /// evicted pods are stopping.

@@ -44,10 +44,14 @@ pub fn check_drain(
     check: &DrainCheck,
 ) -> Result<DrainStep, Kept> {
     let id = snapshot.node_id(&check.node).ok_or(Kept::Leaving)?;
-    let (node, pods) = check
+    let (node, mut pods) = check
         .live
         .clone()
         .unwrap_or_else(|| (snapshot.node(id).clone(), snapshot.pods_on(id).to_vec()));
+    // The watch may have shown a pod since the live read.
+    let unlisted =
+        snapshot.pods_on(id).iter().filter(|seen| pods.iter().all(|pod| pod.uid != seen.uid));
+    pods.extend(unlisted.cloned().collect::<Vec<_>>());
     candidates::is_removable(&node)?;
     if check.live.is_some() && node.taint(keys::TO_BE_DELETED).is_none() {
         return Err(Kept::TaintRemoved);

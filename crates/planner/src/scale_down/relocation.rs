@@ -224,7 +224,7 @@ impl<'a> Relocation<'a> {
     }
 
     fn accepts(&self, trial: &Trial<'_>, slot: &Slot, query: &Query, extended: &Extended) -> bool {
-        trial.snapshot.check(query, slot.id).is_ok()
+        trial.admits(query, slot.id)
             && !self.emptied.contains(&slot.id)
             && extended.accepts(&slot.asked_as)
     }

@@ -1,5 +1,7 @@
 //! Picks the unneeded nodes that go now.
 
+use std::collections::BTreeMap;
+
 use bellows_core::Time;
 
 use super::candidates::Candidate;
@@ -39,36 +41,47 @@ impl<'a> Pass<'a, '_> {
         }
 
         let whole = whole_groups(&due, census);
-        let (mut started, mut removals, mut needed) = (Vec::new(), Vec::new(), Vec::new());
-        for candidate in due {
-            let may_try = whole[candidate.group] && needed.len() < MOST_FAILED_REHEARSALS;
-            let saving = census.groups[candidate.group].hourly();
-            match if may_try {
-                self.start(&candidate, reason(&candidate), saving)
-            } else {
-                Err(Kept::AwaitsTurn)
-            } {
-                Ok(removal) => {
-                    started.push(candidate);
-                    removals.push(removal);
-                }
-                Err(Kept::AwaitsTurn) => self.keep(&candidate, Kept::AwaitsTurn),
-                Err(why) => {
-                    self.remember_if_unremovable(&candidate, &why);
-                    needed.push((candidate, why));
-                }
+        let (together, alone): (Vec<_>, Vec<_>) =
+            due.into_iter().partition(|it| census.groups[it.group].cloud.spec.options.zero_or_max);
+        let mut units: BTreeMap<usize, Vec<Candidate<'a>>> = BTreeMap::new();
+        together
+            .into_iter()
+            .for_each(|candidate| units.entry(candidate.group).or_default().push(candidate));
+        let mut needed = Vec::new();
+        for mut unit in
+            alone.into_iter().map(|candidate| vec![candidate]).chain(units.into_values())
+        {
+            let may_try = whole[unit[0].group] && needed.len() < MOST_FAILED_REHEARSALS;
+            let Err((at, why)) =
+                (if may_try { self.start_all(&unit) } else { Err((0, Kept::AwaitsTurn)) })
+            else {
+                continue;
+            };
+            if why != Kept::AwaitsTurn {
+                self.remember_if_unremovable(&unit[at], &why);
+                needed.push((unit.remove(at), why));
             }
-        }
-
-        let whole = whole_groups(&started, census);
-        for (candidate, removal) in started.iter().zip(removals) {
-            if whole[candidate.group] {
-                self.result.removals.push(removal);
-            } else {
-                self.keep(candidate, Kept::AwaitsTurn);
-            }
+            unit.iter().for_each(|candidate| self.keep(candidate, Kept::AwaitsTurn));
         }
         needed
+    }
+
+    /// Starts all of these removals or none, and in that case says which one could not.
+    fn start_all(&mut self, unit: &[Candidate<'_>]) -> Result<(), (usize, Kept)> {
+        let mark = self.trial.snapshot.mark();
+        let saved = (unit.len() > 1)
+            .then(|| (self.relocation.clone(), self.budgets.clone(), self.turns.clone()));
+        let start = |(at, candidate): (usize, &Candidate<'_>)| {
+            let saving = self.census.groups[candidate.group].hourly();
+            self.start(candidate, reason(candidate), saving).map_err(|why| (at, why))
+        };
+        let removals: Result<Vec<_>, _> = unit.iter().enumerate().map(start).collect();
+        if let Some(saved) = saved.filter(|_| removals.is_err()) {
+            self.trial.snapshot.rollback(mark);
+            (self.relocation, self.budgets, self.turns) = saved;
+        }
+        self.result.removals.extend(removals?);
+        Ok(())
     }
 
     /// Plays the node's drain through as the scheduler would, if it may begin now.

@@ -44,6 +44,20 @@ impl<'a> Turns<'a> {
 
     /// Whether every budget does.
     pub(crate) fn is_within_budgets(&self, group: usize, reason: RemovalReason) -> bool {
+        self.budgets_allow(group, reason, &self.leaving)
+    }
+
+    /// Whether they would with nothing else leaving.
+    pub(crate) fn could_ever_allow(&self, group: usize, reason: RemovalReason) -> bool {
+        self.budgets_allow(group, reason, &[])
+    }
+
+    fn budgets_allow(
+        &self,
+        group: usize,
+        reason: RemovalReason,
+        leaving: &[(usize, Option<RemovalReason>)],
+    ) -> bool {
         let groups = &self.census.groups;
         self.budgets.iter().all(|budget| {
             let counts_reason =
@@ -54,8 +68,7 @@ impl<'a> Turns<'a> {
             let total = (0..groups.len())
                 .filter(|other| counts_group(*other))
                 .map(|other| groups[other].members.len());
-            let used = self
-                .leaving
+            let used = leaving
                 .iter()
                 .filter(|(other, why)| counts_group(*other) && why.is_none_or(counts_reason));
             !(is_named && counts_reason(reason)) || used.count() < budget.nodes.of(total.sum())

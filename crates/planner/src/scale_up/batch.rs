@@ -96,7 +96,7 @@ impl Batch {
     pub(super) fn fits(&self, trial: &Trial<'_>, place: &Place) -> bool {
         // A node too new for the extenders to have been asked about is given the benefit of the
         // doubt, so that its pods do not buy a second one meanwhile.
-        trial.snapshot.check(&self.query, place.slot.id).is_ok()
+        trial.admits(&self.query, place.slot.id)
             && self
                 .extended
                 .on(&place.slot.asked_as)

@@ -54,7 +54,13 @@ pub(crate) fn plan(
         }
         if !offers.is_empty() {
             let priorities = priorities::of(census, purchase.snapshot(), input, &mut plan.notices);
-            purchase.buy(offers, &Policy { chain, priorities }, memory);
+            let (policy, ordered) = (Policy { chain, priorities }, purchase.ordered());
+            purchase.buy(offers, &policy, memory);
+            // Other pods keep these off the groups that the gRPC expander chose, and it would choose them again.
+            if policy.chain.contains(&Expander::Grpc) && purchase.ordered() == ordered {
+                let offers = purchase.offers();
+                purchase.buy(offers, &policy, memory);
+            }
         }
     }
 

@@ -138,6 +138,10 @@ impl<'a, 's> Purchase<'a, 's> {
         counts.iter().enumerate().for_each(|(group, count)| self.order(group, *count));
     }
 
+    pub(super) fn ordered(&self) -> u32 {
+        self.orders.iter().map(|order| order.count).sum()
+    }
+
     pub(super) fn has_pods_left(&self) -> bool {
         !self.queue.is_empty()
     }
