@@ -18,7 +18,7 @@ use bellows_scheduling::NodeId;
 use serde::Serialize;
 
 use crate::report::EntryKind;
-use crate::scenario::{FaultKind, WorkloadKind};
+use crate::scenario::{Fault, FaultKind, WorkloadKind};
 use crate::world::{START, World};
 
 /// A safety rule.
@@ -95,13 +95,11 @@ impl World {
     /// The oldest state that the autoscaler may be acting on through no fault of its own. A watch
     /// that is known to be broken is no excuse; one that is silently late is.
     fn horizon(&self) -> Time {
-        let unnoticed = self.scenario.faults.iter().filter_map(|fault| {
-            // A decision passes through a few calls on its way.
-            let delay = fault.delay? * if fault.kind == FaultKind::LateWatch { 1 } else { 3 };
-            let begins = START + fault.at;
-            let felt = fault.lasts.is_none_or(|lasts| self.now <= begins + lasts + delay * 2);
-            (begins <= self.now && felt).then_some(delay)
-        });
+        // A decision passes through a few calls on its way.
+        let delay = |fault: &Fault| {
+            fault.delay.unwrap_or_default() * if fault.kind == FaultKind::LateWatch { 1 } else { 3 }
+        };
+        let unnoticed = self.recent_faults(|fault| delay(fault) * 2).map(delay);
         let usual =
             self.checker.settings.scan_interval + self.checker.settings.drain.delay_after_taint;
         unnoticed.fold(self.now - usual - Duration::from_secs(1), |time, delay| time - delay)

@@ -16,14 +16,12 @@ impl World {
             return self.violate(Rule::Leader, "the autoscaler ended unasked".to_owned());
         }
         // Tidying up takes answers, so a recent fault of the API server or the cloud excuses it.
-        let hindered = self.scenario.faults.iter().any(|fault| {
+        let hindered = self.recent_faults(|_| Duration::from_secs(120)).any(|fault| {
             use FaultKind::*;
-            let (begins, margin) = (crate::world::START + fault.at, Duration::from_secs(120));
             matches!(
                 fault.kind,
                 ApiOutage | SlowApi | LostApiReplies | SlowCloud | CloudOutage | LostCloudReplies
-            ) && begins <= self.now
-                && fault.lasts.is_none_or(|lasts| self.now <= begins + lasts + margin)
+            )
         });
         if !hindered {
             self.check_tidiness();

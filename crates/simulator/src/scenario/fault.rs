@@ -26,7 +26,7 @@ pub struct Fault {
     pub chance: Option<f64>,
     /// How many nodes it strikes; by default one.
     pub nodes: Option<u32>,
-    /// The kill waits for this write to a node, a pod or the cloud, counted from 1.
+    /// It begins right after this many more writes to a node, a pod or the cloud.
     pub after_writes: Option<u32>,
 }
 
@@ -58,7 +58,7 @@ pub enum FaultKind {
 }
 
 impl FaultKind {
-    /// The fields that mean something for it, besides `kind` and `at`.
+    /// The fields that mean something for it, besides `kind`, `at` and `afterWrites`.
     pub fn fields(self) -> &'static [&'static str] {
         use FaultKind::*;
         match self {
@@ -70,8 +70,7 @@ impl FaultKind {
             BrokenWatch | ExpiredWatch => &["for", "watch"],
             NodeFailure | Cordon => &["for", "group", "nodes"],
             NodeLoss => &["group", "nodes"],
-            Kill => &["for", "afterWrites"],
-            ApiOutage | Restart | CorruptState | LostState => &["for"],
+            ApiOutage | Kill | Restart | CorruptState | LostState => &["for"],
         }
     }
 
@@ -135,7 +134,6 @@ impl Fault {
             ("delay", self.delay.is_some()),
             ("chance", self.chance.is_some()),
             ("nodes", self.nodes.is_some()),
-            ("afterWrites", self.after_writes.is_some()),
         ];
         fields.into_iter().filter(|(_, given)| *given).map(|(name, _)| name)
     }

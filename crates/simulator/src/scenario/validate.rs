@@ -134,8 +134,10 @@ impl Scenario {
     fn validate_fault(&self, fault: &Fault) -> Verdict {
         let (kind, fields) = (fault.kind, fault.kind.fields());
         for field in fault.given() {
-            let message =
-                format!("means nothing for {kind:?}, which takes at, {}", fields.join(", "));
+            let message = format!(
+                "means nothing for {kind:?}, which takes at, afterWrites, {}",
+                fields.join(", ")
+            );
             require(fields.contains(&field), field, message)?;
         }
         let has_delay = fault.delay.is_some() || !fields.contains(&"delay");

@@ -23,8 +23,6 @@ pub struct Process {
     pub stop: Option<oneshot::Sender<()>>,
     /// How long it stays down.
     pub downtime: Duration,
-    /// Kills that wait: the fault, and the writes still to go.
-    fuses: Vec<(usize, u32)>,
 }
 
 impl World {
@@ -78,12 +76,31 @@ impl World {
         })
     }
 
-    pub(super) fn begin_fault(&mut self, index: usize) {
+    /// The faults that are in force, or that ended no longer ago than their margin.
+    pub fn recent_faults(
+        &self,
+        margin: impl Fn(&Fault) -> Duration,
+    ) -> impl Iterator<Item = &Fault> {
+        self.fault_history.iter().filter_map(move |(index, began)| {
+            let fault = &self.scenario.faults[*index];
+            fault
+                .lasts
+                .is_none_or(|lasts| self.now <= *began + lasts + margin(fault))
+                .then_some(fault)
+        })
+    }
+
+    pub(super) fn arm_fault(&mut self, index: usize) {
+        match self.scenario.faults[index].after_writes {
+            Some(writes) => self.fuses.push((index, writes)),
+            None => self.begin_fault(index),
+        }
+    }
+
+    fn begin_fault(&mut self, index: usize) {
         let scenario = Arc::clone(&self.scenario);
         let fault = &scenario.faults[index];
-        if let Some(writes) = fault.after_writes {
-            return self.process.fuses.push((index, writes));
-        }
+        self.fault_history.push((index, self.now));
         if matches!(fault.kind, FaultKind::Kill | FaultKind::Restart) {
             return self.end_process(fault);
         }
@@ -142,12 +159,12 @@ impl World {
         victims
     }
 
-    /// Counts a write toward the kills that wait for one.
+    /// Counts a write toward the faults that wait for one.
     pub fn count_write(&mut self) {
-        self.process.fuses.iter_mut().for_each(|(_, writes)| *writes -= 1);
-        let burnt: Vec<_> = self.process.fuses.extract_if(.., |(_, writes)| *writes == 0).collect();
+        self.fuses.iter_mut().for_each(|(_, writes)| *writes -= 1);
+        let burnt: Vec<_> = self.fuses.extract_if(.., |(_, writes)| *writes == 0).collect();
         for (index, _) in burnt {
-            self.end_process(&self.scenario.faults[index].clone());
+            self.begin_fault(index);
         }
     }
 

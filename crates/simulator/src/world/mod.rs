@@ -65,6 +65,10 @@ pub struct World {
     watchers: Vec<watches::Watcher>,
     /// The faults in force, each with the nodes that it has struck.
     faults: BTreeMap<usize, Vec<MachineId>>,
+    /// Faults that wait, each with the writes still to go.
+    fuses: Vec<(usize, u32)>,
+    /// When each fault began.
+    fault_history: Vec<(usize, Time)>,
     agenda: BTreeMap<(Time, u64), Event>,
     events_planned: u64,
     reaction_due: bool,
@@ -92,6 +96,8 @@ impl World {
             pod_ids: BTreeMap::new(),
             watchers: Vec::new(),
             faults: BTreeMap::new(),
+            fuses: Vec::new(),
+            fault_history: Vec::new(),
             agenda: BTreeMap::new(),
             events_planned: 0,
             reaction_due: false,
@@ -121,7 +127,7 @@ impl World {
                 Event::PodStops(pod) => self.stop_pod(pod),
                 Event::Machine(machine, step) => self.advance_machine(machine, step),
                 Event::IncreaseFails(group, count) => self.fail_increase(group, count),
-                Event::FaultBegins(fault) => self.begin_fault(fault),
+                Event::FaultBegins(fault) => self.arm_fault(fault),
                 Event::FaultEnds(fault) => self.end_fault(fault),
             }
         }

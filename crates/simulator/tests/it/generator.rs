@@ -13,21 +13,22 @@ use crate::support::minutes;
 const ZONE: &str = "topology.kubernetes.io/zone";
 const HOST: &str = "kubernetes.io/hostname";
 /// Workloads change and faults begin for this many seconds. Then the calm sets in.
-const STORM: u32 = 1200;
-const LONGEST_FAULT: u32 = 400;
+const STORM: u32 = 900;
+const LONGEST_FAULT: u32 = 300;
 /// Longer than any timer in the settings.
-pub const QUIET: Duration = minutes(12);
+pub const QUIET: Duration = minutes(10);
 
 pub struct Generator {
     dice: Xoshiro256PlusPlus,
     seed: u64,
     /// Each group's name and first size.
     groups: Vec<(String, u32)>,
+    has_gpus: bool,
 }
 
 impl Generator {
     pub fn new(seed: u64) -> Self {
-        Self { dice: SeedableRng::seed_from_u64(seed), seed, groups: Vec::new() }
+        Self { dice: SeedableRng::seed_from_u64(seed), seed, groups: Vec::new(), has_gpus: false }
     }
 
     fn chance(&mut self, percent: u32) -> bool {
@@ -71,12 +72,13 @@ impl Generator {
         let mut budgets = Vec::new();
         for workload in &workloads {
             let (key, most) = self.one_of(&[("maxUnavailable", 2), ("minAvailable", 3)]);
-            let budget = json!({"workload": workload["name"], key: self.between(0, most)});
+            let budget =
+                json!({"workload": workload["name"], key: self.between(0, most * 4).div_ceil(4)});
             budgets.extend(self.chance(35).then_some(budget));
         }
         let agent = json!({"name": "agent", "kind": "DaemonSet", "requests": {"cpu": "200m"}, "priority": 1000});
         workloads.splice(..0, self.chance(50).then_some(agent));
-        let faults: Vec<Value> = (0..self.between(0, 7)).map(|_| self.fault()).collect();
+        let faults: Vec<Value> = (0..self.between(1, 12)).map(|_| self.fault()).collect();
         let mut text = format!(
             "apiVersion: bellows/v1\nkind: Scenario\nseed: {}\nduration: {}s\npriorities: {{2: [g0, g3], 1: [g]}}\n",
             self.seed,
@@ -99,7 +101,7 @@ impl Generator {
         let cores = self.one_of(&[2, 4, 4, 4, 8]);
         let zero_or_max = self.chance(7);
         let min = if zero_or_max { 0 } else { self.one_of(&[0, 0, 0, 1, 2]) };
-        let max = min + self.between(1, 7);
+        let max = min + self.between(2, 9);
         let size = if zero_or_max { self.one_of(&[0, max]) } else { self.between(0, max.min(4)) };
         let mut group = json!({
             "name": name,
@@ -115,12 +117,15 @@ impl Generator {
             "bootJitter": self.time(0, 30),
             "shutdownTime": self.time(1, 90),
         });
-        self.maybe(15, &mut group, "taints", |_| json!(["dedicated:NoSchedule"]));
+        self.maybe(if index > 0 { 15 } else { 0 }, &mut group, "taints", |_| {
+            json!(["dedicated:NoSchedule"])
+        });
         self.maybe(30, &mut group, "reserved", |_| json!({"memory": "100Mi"}));
-        self.maybe(8, &mut group, "autoscaled", |_| false.into());
+        self.maybe(if index > 0 { 10 } else { 0 }, &mut group, "autoscaled", |_| false.into());
         self.maybe(if size > 0 { 10 } else { 0 }, &mut group, "template", |_| false.into());
         if self.chance(15) {
             group["capacity"]["nvidia.com/gpu"] = self.between(1, 2).into();
+            self.has_gpus = true;
             group["labels"]["accelerator"] = "t4".into();
         }
         self.maybe(20, &mut group, "startup", |it| {
@@ -139,25 +144,31 @@ impl Generator {
     fn workload(&mut self, index: u32) -> Value {
         let mut at = 0;
         let mut changes = Vec::new();
-        for _ in 0..self.between(0, 4) {
-            at += self.between(1, STORM / 4);
+        for turn in 0..self.between(2, 4) {
+            at += self.between(STORM / 12, STORM / 4);
             changes.push(
-                json!({"at": format!("{at}s"), "replicas": self.one_of(&[0, 1, 2, 3, 5, 8, 12])}),
+                json!({"at": format!("{at}s"), "replicas": self.one_of(if turn % 2 == 0 { &[0, 1, 2, 3, 4] } else { &[6, 9, 12, 16] })}),
             );
         }
         let mut workload = json!({
             "name": format!("w{index}"),
-            "kind": self.one_of(&["ReplicaSet", "ReplicaSet", "ReplicaSet", "ReplicaSet", "StatefulSet", "StatefulSet", "Pod"]),
-            "replicas": self.between(0, 6),
+            "kind": self.one_of(&["ReplicaSet", "ReplicaSet", "StatefulSet"]),
+            "replicas": self.between(0, 12),
             "changes": changes,
             "requests": {
-                "cpu": self.one_of(&["100m", "250m", "500m", "500m", "900m", "1500m", "3"]),
-                "memory": self.one_of(&["256Mi", "1Gi", "1Gi", "3Gi", "7Gi"]),
+                "cpu": self.one_of(&["100m", "250m", "500m", "500m", "900m", "900m", "1500m", "3"]),
+                "memory": self.one_of(&["256Mi", "256Mi", "1Gi", "1Gi", "3Gi", "7Gi"]),
             },
         });
         let it = &mut workload;
-        self.maybe(8, &mut it["requests"], "nvidia.com/gpu", |_| 1.into());
-        self.maybe(20, it, "nodeSelector", |it| json!({"pool": it.one_of(&["red", "blue"])}));
+        self.maybe(6, it, "kind", |_| "Pod".into());
+        self.maybe(
+            if self.has_gpus { 25 } else { 1 },
+            &mut it["requests"],
+            "nvidia.com/gpu",
+            |_| 1.into(),
+        );
+        self.maybe(15, it, "nodeSelector", |it| json!({"pool": it.one_of(&["red", "blue"])}));
         self.maybe(30, it, "tolerations", |_| json!(["dedicated"]));
         self.maybe(25, it, "spread", |it| {
             let key = it.one_of(&[ZONE, ZONE, HOST]);
@@ -167,10 +178,10 @@ impl Generator {
         self.maybe(10, it, "hostPort", |it| it.between(80, 81).into());
         self.maybe(15, it, "priority", |it| it.one_of(&[-100, 100]).into());
         self.maybe(12, it, "annotations", |it| {
-            json!({"cluster-autoscaler.kubernetes.io/safe-to-evict": it.one_of(&["true", "false"])})
+            json!({"cluster-autoscaler.kubernetes.io/safe-to-evict": it.one_of(&["true", "true", "false"])})
         });
-        self.maybe(6, it, "localStorage", |_| true.into());
-        self.maybe(6, it, "namespace", |_| "kube-system".into());
+        self.maybe(4, it, "localStorage", |_| true.into());
+        self.maybe(4, it, "namespace", |_| "kube-system".into());
         self.maybe(25, it, "startTime", |it| it.time(20, 150));
         self.maybe(30, it, "stopTime", |it| it.time(10, 200));
         self.maybe(30, it, "gracePeriod", |it| it.time(0, 150));
@@ -195,8 +206,10 @@ impl Generator {
             "NodeFailure",
             "Cordon",
         ];
-        let mut fault = json!({"at": self.time(0, STORM), "for": self.time(5, LONGEST_FAULT)});
+        let mut fault =
+            json!({"at": self.time(0, STORM * 2 / 3), "for": self.time(5, LONGEST_FAULT)});
         let it = &mut fault;
+        self.maybe(70, it, "afterWrites", |it| it.between(1, 5).into());
         let (group, _) = self.groups.choose(&mut self.dice).expect("a group").clone();
         let watch = |it: &mut Self| it.one_of(&["pods", "nodes", "budgets"]).into();
         it["kind"] = match self.between(0, 19) {
@@ -226,7 +239,6 @@ impl Generator {
             16 => "Restart",
             _ => {
                 it["for"] = self.time(1, 60);
-                self.maybe(75, it, "afterWrites", |it| it.between(1, 8).into());
                 "Kill"
             }
         }
@@ -235,8 +247,8 @@ impl Generator {
     }
 
     pub fn settings(&mut self) -> Settings {
-        let mut settings = Settings { scan_interval: self.duration(10, 40), ..Settings::default() };
-        settings.write_status = self.chance(90);
+        let mut settings = Settings { scan_interval: self.duration(10, 45), ..Settings::default() };
+        settings.write_status = self.chance(60);
         settings.drain.deletion_batch_interval = Duration::from_secs(self.one_of(&[0, 0, 10]));
         settings.drain.evict_daemons_on_empty = self.chance(30);
         settings.drain.max_grace_seconds = self.one_of(&[600, 600, 60]);
@@ -247,14 +259,14 @@ impl Generator {
         planner.scale_up.balance_similar_groups = self.chance(40);
         planner.scale_up.enforce_min_size = self.chance(40);
         planner.scale_up.new_pod_delay = Duration::from_secs(self.one_of(&[0, 0, 0, 30]));
-        planner.scale_down.delay_after_add = self.duration(0, 180);
+        planner.scale_down.delay_after_add = self.duration(0, 120);
         planner.scale_down.delay_after_failure = self.duration(30, 180);
         planner.scale_down.unremovable_recheck = self.duration(30, 180);
         planner.scale_down.delays_per_group = self.chance(30);
         planner.scale_down.max_parallel_drains = self.one_of(&[1, 1, 3]);
         planner.scale_down.cordon = self.chance(70);
-        planner.group_defaults.utilization_threshold = self.one_of(&[0.5, 0.5, 0.8]);
-        planner.group_defaults.unneeded_time = self.duration(10, 180);
+        planner.group_defaults.utilization_threshold = self.one_of(&[0.5, 0.7, 0.9]);
+        planner.group_defaults.unneeded_time = self.duration(10, 120);
         planner.group_defaults.unready_time = self.duration(60, 240);
         planner.group_defaults.max_provision_time = minutes(6);
         planner.group_defaults.max_startup_time = minutes(5);

@@ -5,7 +5,7 @@
 use std::ops::Range;
 use std::panic::catch_unwind;
 
-use bellows_simulator::{Report, Scenario, Simulation};
+use bellows_simulator::{Entry, EntryKind, Report, Scenario, Simulation};
 
 use crate::generator::{Generator, QUIET};
 
@@ -35,28 +35,35 @@ fn play(seed: u64) -> (Report, String) {
 #[test]
 fn every_rule_holds() {
     let mut failures = Vec::new();
-    let (mut hours, mut bought, mut removed, mut evictions) = (0.0, 0, 0, 0);
+    let (mut hours, mut faults, mut bought, mut removed, mut evictions) = (0.0, 0, 0, 0, 0);
     for seed in seeds() {
         let Ok((report, input)) = catch_unwind(|| play(seed)) else {
-            failures.push(format!("seed {seed} panicked"));
+            failures.push(seed);
             continue;
         };
         hours += report.summary.duration.as_secs_f64() / 3600.0;
+        let begins = |it: &&Entry| it.kind == EntryKind::Fault && !it.text.starts_with("over");
+        faults += report.timeline.iter().filter(begins).count();
         bought += report.summary.nodes_bought;
         removed += report.summary.nodes_removed;
         evictions += report.summary.evictions;
-        if let Some(violation) = report.violations.first() {
-            if failures.is_empty() {
-                println!("seed {seed}\n{input}\n\n{report:#}");
-            }
-            failures.push(format!("seed {seed}: {}", violation.text));
+        let violation = report.violations.first();
+        if seeds().count() == 1 || (violation.is_some() && failures.is_empty()) {
+            println!("seed {seed}\n{input}\n\n{report:#}");
+        }
+        if let Some(violation) = violation {
+            println!("seed {seed}: {}", violation.text);
+            failures.push(seed);
+        }
+        if seed % 500 == 499 {
+            println!("up to seed {seed}: {} failed", failures.len());
         }
     }
     println!(
-        "seeds {:?}: {hours:.0} hours, {bought} nodes bought, {removed} removed, {evictions} evictions",
+        "seeds {:?}: {hours:.0} hours, {faults} faults, {bought} nodes bought, {removed} removed, {evictions} evictions",
         seeds()
     );
-    assert!(failures.is_empty(), "BELLOWS_SEEDS=N prints a seed's trace:\n{}", failures.join("\n"));
+    assert!(failures.is_empty(), "seeds {failures:?} failed; BELLOWS_SEEDS=N prints one's trace");
 }
 
 #[test]
