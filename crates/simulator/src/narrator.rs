@@ -52,6 +52,11 @@ fn why_bought(plan: &Plan, purchase: &ScaleUp) -> String {
     if !purchase.pods.is_empty() {
         reasons.push(format!("for {}", name_pods(&purchase.pods)));
     }
+    let swaps = plan.scale_down.iter().flat_map(|it| &it.replacements);
+    for swap in swaps.filter(|swap| swap.bought.iter().any(|(group, _)| *group == purchase.group)) {
+        let names: Vec<&str> = swap.nodes.iter().map(|node| node.name.as_str()).collect();
+        reasons.push(format!("to replace {}", names.join(", ")));
+    }
     if purchase.for_minimum > 0 {
         reasons.push("to reach its minimum size".to_owned());
     }
@@ -60,12 +65,15 @@ fn why_bought(plan: &Plan, purchase: &ScaleUp) -> String {
 
 fn why_removed(removal: &Removal, now: Time) -> String {
     let idle = duration::format(Duration::from_secs(now.since(removal.unneeded_since).as_secs()));
-    if removal.reason != RemovalReason::Underutilized {
-        return format!(": {}, and unneeded for {idle}", removal.reason);
-    }
     let moved = name_pods(removal.moves.iter().map(|(pod, _)| pod));
     let used = removal.utilization * 100.0;
-    format!(": {used:.0}% used, and unneeded for {idle}; moved {moved}")
+    let why = match removal.reason {
+        RemovalReason::Underutilized => format!("{used:.0}% used, and unneeded for {idle}"),
+        RemovalReason::Consolidated => format!("consolidated, to save {:.2}/h", removal.saving),
+        RemovalReason::Expired => "older than the maximum node age".to_owned(),
+        other => format!("{other}, and unneeded for {idle}"),
+    };
+    if moved.is_empty() { format!(": {why}") } else { format!(": {why}; moved {moved}") }
 }
 
 fn workload_of(pod: &Pod) -> &str {

@@ -60,13 +60,23 @@ impl World {
             return;
         }
         let (coming, needed) = self.supply_and_need(group);
-        if coming.saturating_add(for_pods) > needed {
+        if coming.saturating_add(for_pods) > needed && !self.may_be_replacement(group, delta) {
             let name = &self.groups[group].id;
             let text = format!(
                 "{delta} more of {name} were asked for, with {coming} on their way and pods for at most {needed}"
             );
             self.violate(Rule::Purchase, text);
         }
+    }
+
+    /// Consolidation buys for running pods, but only one decision's nodes are on their way at a time.
+    fn may_be_replacement(&self, group: usize, delta: u32) -> bool {
+        let is_earlier = |(id, machine): (&MachineId, &Machine)| {
+            self.is_coming(*id, machine) && (id.0 == group || machine.requested < self.horizon())
+        };
+        self.checker.settings.planner.consolidation.enabled
+            && delta as usize <= self.pods.len().max(self.machines.len())
+            && !self.machines.iter().any(is_earlier)
     }
 
     /// The nodes on their way that are as good as this group's, and the most that pods could need.

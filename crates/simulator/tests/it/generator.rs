@@ -273,6 +273,7 @@ impl Generator {
         (planner.health.initial_backoff, planner.health.max_backoff) = (minutes(1), minutes(4));
         planner.health.force_delete_unregistered = self.chance(20);
         planner.health.force_delete_failed = self.chance(20);
+        planner.consolidation.enabled = self.chance(25);
         match self.between(0, 9) {
             0 => planner.limits.max_nodes = self.between(2, 10),
             1 => planner.limits.cores = self.between(0, 12).into()..=self.between(12, 40).into(),
