@@ -6,7 +6,7 @@ use std::time::Duration;
 use bellows_core::{Pod, keys};
 
 use super::Rule;
-use crate::scenario::FaultKind;
+use crate::scenario::{Fault, FaultKind};
 use crate::world::{MachineId, World};
 
 impl World {
@@ -16,14 +16,17 @@ impl World {
             return self.violate(Rule::Leader, "the autoscaler ended unasked".to_owned());
         }
         // Tidying up takes answers, so a recent fault of the API server or the cloud excuses it.
-        let hindered = self.recent_faults(|_| Duration::from_secs(120)).any(|fault| {
+        let margin = |_: &Fault| Duration::from_secs(120);
+        let hindered = self.recent_faults(margin).any(|fault| {
             use FaultKind::*;
             matches!(
                 fault.kind,
                 ApiOutage | SlowApi | LostApiReplies | SlowCloud | CloudOutage | LostCloudReplies
             )
         });
-        if !hindered {
+        // A killed process may have sent a deletion, so its taints must stay until that would show.
+        let has_inherited = self.recent_faults(margin).any(|fault| fault.kind == FaultKind::Kill);
+        if !hindered && !has_inherited {
             self.check_tidiness();
         }
     }

@@ -83,10 +83,8 @@ impl World {
     ) -> impl Iterator<Item = &Fault> {
         self.fault_history.iter().filter_map(move |(index, began)| {
             let fault = &self.scenario.faults[*index];
-            fault
-                .lasts
-                .is_none_or(|lasts| self.now <= *began + lasts + margin(fault))
-                .then_some(fault)
+            let lasts = fault.lasts.or((fault.kind == FaultKind::Kill).then_some(USUAL_DOWNTIME));
+            lasts.is_none_or(|lasts| self.now <= *began + lasts + margin(fault)).then_some(fault)
         })
     }
 
