@@ -2,6 +2,8 @@
 
 mod better;
 mod checker;
+mod consolidation;
+mod cost;
 mod descheduling;
 mod faults;
 mod format;

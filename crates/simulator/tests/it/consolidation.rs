@@ -1,0 +1,192 @@
+//! Replacing nodes, and the budgets and windows that hold every removal back.
+
+use bellows_planner::{Amount, Kept, NodeBudget, RemovalReason, Settings, Window};
+use bellows_simulator::EntryKind;
+use jiff::civil::time;
+use jiff::tz::TimeZone;
+
+use crate::support::{Run, expanders, minutes, play, play_with};
+
+const QUIET_LARGE_NODE: &str = "
+    duration: 1h
+    nodeGroups:
+      - {name: large, capacity: {cpu: 32, memory: 128Gi}, price: 1.6, size: 1}
+      - {name: small, SMALL, price: 0.2, bootTime: 3m}
+    workloads: [{name: web, replicas: 3, requests: {cpu: 1}, startOn: [large]}]";
+
+fn on(settings: &mut Settings) {
+    settings.consolidation.enabled = true;
+}
+
+fn with(more: &str) -> Run {
+    play_with(&format!("{QUIET_LARGE_NODE}\n    {more}"), on)
+}
+
+#[test]
+fn it_is_off_unless_asked_for() {
+    play(QUIET_LARGE_NODE).ends_at(&[1, 0]);
+}
+
+#[test]
+fn it_waits_the_unneeded_time_and_evicts_only_once_the_replacement_is_ready() {
+    let run = with("");
+    run.ends_at(&[0, 1]);
+    assert_eq!(run.minutes_of(EntryKind::Bought), [10]);
+    assert_eq!(run.minutes_of(EntryKind::Evicted), [13, 13, 13]);
+}
+
+#[test]
+fn a_replacement_that_never_comes_disturbs_nothing() {
+    for fault in ["Stockout", "QuotaExceeded", "NeverRegisters", "NeverReady", "IncreaseStalls"] {
+        let run = with(&format!("faults: [{{kind: {fault}, group: small}}]"));
+        assert_eq!((run.sizes()[0], run.evictions()), (1, 0), "{fault}");
+    }
+}
+
+#[test]
+fn a_restart_in_the_middle_resumes_and_lost_state_unwinds() {
+    let resumed = with("faults: [{kind: Kill, at: 11m}]");
+    assert_eq!(resumed.bought(), [("small", 1)]);
+    resumed.ends_at(&[0, 1]);
+
+    let unwound = with("faults: [{kind: Kill, at: 11m}, {kind: LostState, for: 12m}]");
+    assert!(unwound.minutes_of(EntryKind::Bought).iter().all(|minute| !(11..14).contains(minute)));
+    unwound.ends_at(&[0, 1]);
+}
+
+#[test]
+fn the_swap_is_checked_again_when_the_replacement_is_ready() {
+    let body = QUIET_LARGE_NODE
+        .replace("startOn: [large]", "startOn: [large], changes: [{at: 11m, replicas: 30}]");
+    let run = play_with(&body, on);
+    run.ends_at(&[1, 0]);
+    assert_eq!(run.evictions(), 0);
+}
+
+#[test]
+fn blockers_and_disruption_budgets_hold() {
+    let guarded = with("budgets: [{workload: web, maxUnavailable: 0}]");
+    assert_eq!(guarded.bought(), []);
+    let bare = play_with(&QUIET_LARGE_NODE.replace("name: web,", "name: web, kind: Pod,"), on);
+    assert_eq!(bare.bought(), []);
+}
+
+#[test]
+fn a_move_must_save_the_minimum() {
+    let body = QUIET_LARGE_NODE.replace("price: 0.2", "price: 1.5");
+    play_with(&body, on).ends_at(&[1, 0]);
+    let content_with_less = |settings: &mut Settings| {
+        on(settings);
+        settings.consolidation.min_saving = 0.05;
+    };
+    play_with(&body, content_with_less).ends_at(&[0, 1]);
+}
+
+#[test]
+fn a_busy_node_goes_if_its_pods_fit_elsewhere() {
+    let body = "
+        duration: 30m
+        nodeGroups: [{name: std, SMALL, size: 3, price: 0.2}]
+        workloads:
+          - {name: big, replicas: 2, requests: {cpu: 2200m}, startOn: [std], annotations: {cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'}}
+          - {name: web, replicas: 2, requests: {cpu: 1200m}}";
+    let run = play_with(body, |settings| {
+        on(settings);
+        settings.group_defaults.utilization_threshold = 0.1;
+    });
+    run.ends_at(&[2]);
+    play_with(body, |settings| settings.group_defaults.utilization_threshold = 0.1).ends_at(&[3]);
+}
+
+#[test]
+fn several_nodes_give_way_to_one() {
+    let body = "
+        duration: 1h
+        nodeGroups:
+          - {name: four, SMALL, size: 2, price: 0.4}
+          - {name: six, capacity: {cpu: 6, memory: 24Gi}, price: 0.6}
+        workloads: [{name: web, replicas: 2, requests: {cpu: 3}, startOn: [four]}]";
+    let run = play_with(body, on);
+    run.ends_at(&[0, 1]);
+    assert_eq!((run.bought(), run.evictions()), (vec![("six", 1)], 2));
+}
+
+#[test]
+fn pods_move_back_to_the_preferred_group_and_never_away_from_it() {
+    let body = "
+        duration: 3h
+        priorities: {20: [spot], 10: ['.*']}
+        nodeGroups: [{name: demand, SMALL, price: 0.2}, {name: spot, SMALL, price: 0.2}, {name: tiny, capacity: {cpu: 3, memory: 4Gi}, price: 0.3}]
+        workloads: [{name: web, replicas: 2, requests: {cpu: 3}}]
+        faults: [{kind: Stockout, group: spot, for: 20m}]";
+    let run = play_with(body, |settings| {
+        on(settings);
+        expanders("priority,price")(settings);
+    });
+    run.ends_at(&[0, 2, 0]);
+    assert_eq!(run.evictions(), 2);
+}
+
+#[test]
+fn old_nodes_are_replaced_in_kind_even_at_the_minimum() {
+    let body = "
+        duration: 2h
+        nodeGroups: [{name: std, SMALL, min: 2}]
+        workloads: [{name: web, replicas: 1, requests: {cpu: 3}, startOn: [std]}]";
+    let run = play_with(body, |settings| {
+        on(settings);
+        settings.consolidation.max_node_age = Some(minutes(150));
+    });
+    run.ends_at(&[2]);
+    assert_eq!(run.entries(EntryKind::Removed).len(), 2);
+    assert!(run.minutes_of(EntryKind::Bought)[0] < run.minutes_of(EntryKind::Removed)[0]);
+}
+
+const IDLE_GROUPS: &str = "
+    duration: 30m
+    nodeGroups: [{name: a, SMALL, size: 4, shutdownTime: 3m}, {name: b, SMALL, size: 2, shutdownTime: 3m}]";
+
+fn budget(nodes: Amount, groups: &[&str], reasons: &[RemovalReason]) -> impl FnOnce(&mut Settings) {
+    let groups = groups.iter().map(|pattern| pattern.parse().unwrap()).collect();
+    let budget = NodeBudget { nodes, groups, reasons: reasons.to_vec() };
+    move |settings| settings.disruption.budgets.push(budget)
+}
+
+#[test]
+fn budgets_limit_removals_by_group_and_by_reason() {
+    let at_once =
+        |run: Run| run.minutes_of(EntryKind::Removed).iter().filter(|it| **it == 10).count();
+    assert_eq!(at_once(play(IDLE_GROUPS)), 6);
+    assert_eq!(at_once(play_with(IDLE_GROUPS, budget(Amount::Percent(20), &[], &[]))), 2);
+    assert_eq!(at_once(play_with(IDLE_GROUPS, budget(Amount::Count(1), &["."], &[]))), 2);
+    play_with(IDLE_GROUPS, budget(Amount::Count(0), &["^a$"], &[])).ends_at(&[4, 0]);
+    play_with(IDLE_GROUPS, budget(Amount::Count(0), &[], &[RemovalReason::Unready]))
+        .ends_at(&[0, 0]);
+
+    let no_swaps = play_with(QUIET_LARGE_NODE, |settings| {
+        on(settings);
+        budget(Amount::Count(0), &[], &[RemovalReason::Consolidated])(settings);
+    });
+    assert_eq!(no_swaps.bought(), []);
+}
+
+#[test]
+fn a_closed_window_holds_back_removals_and_replacements() {
+    let closed = |settings: &mut Settings| {
+        on(settings);
+        let midnight = time(0, 0, 0, 0);
+        let all_day = Window {
+            allows: false,
+            days: vec![],
+            start: midnight,
+            end: midnight,
+            zone: TimeZone::UTC,
+        };
+        settings.disruption.windows.push(all_day);
+    };
+    let idle = play_with(IDLE_GROUPS, closed);
+    idle.ends_at(&[4, 2]);
+    let kept = &idle.0.last_plan.as_ref().unwrap().scale_down.as_ref().unwrap().kept;
+    assert!(kept.iter().all(|(_, why)| *why == Kept::OutsideWindow));
+    assert_eq!(play_with(QUIET_LARGE_NODE, closed).bought(), []);
+}

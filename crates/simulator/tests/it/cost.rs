@@ -1,0 +1,98 @@
+//! What a scale-up buys when groups differ in shape and price.
+
+use bellows_planner::{InstancePrice, Outlook, PriceSource};
+
+use crate::support::{expanders, play, play_with};
+
+#[test]
+fn one_decision_mixes_groups() {
+    let run = play(
+        "
+        duration: 5m
+        nodeGroups:
+          - {name: compute, capacity: {cpu: 16, memory: 16Gi}}
+          - {name: memory, capacity: {cpu: 2, memory: 64Gi}}
+        workloads:
+          - {name: encode, replicas: 8, requests: {cpu: 4, memory: 4Gi}}
+          - {name: cache, replicas: 6, requests: {cpu: 1, memory: 32Gi}}",
+    );
+    assert_eq!(run.bought(), [("compute", 2), ("memory", 3)]);
+    run.ends_at(&[2, 3]);
+}
+
+#[test]
+fn one_larger_node_beats_a_full_and_a_nearly_empty_small_one() {
+    let run = play(
+        "
+        duration: 5m
+        nodeGroups: [{name: four, SMALL}, {name: six, capacity: {cpu: 6, memory: 24Gi}}]
+        workloads: [{name: web, replicas: 5, requests: {cpu: 1, memory: 4Gi}}]",
+    );
+    assert_eq!(run.bought(), [("six", 1)]);
+}
+
+/// The small pods are first in the queue and would be spread over all four nodes, stranding the large.
+#[test]
+fn room_that_the_scheduler_would_strand_is_bought_afterwards() {
+    let scenario = |duration| {
+        format!(
+            "
+            duration: {duration}
+            nodeGroups: [{{name: std, SMALL}}]
+            workloads:
+              - {{name: small, replicas: 8, priority: 1, requests: {{cpu: 1}}}}
+              - {{name: large, replicas: 2, requests: {{cpu: 4}}}}"
+        )
+    };
+    let run = play(&scenario("5m"));
+    assert_eq!(run.bought(), [("std", 2), ("std", 2)]);
+    run.ends_at(&[4]);
+    assert!(
+        !play(&scenario("30s")).outlooks().iter().any(|it| matches!(it, Outlook::NoGroupHelps(_)))
+    );
+}
+
+#[test]
+fn priority_outranks_price() {
+    let body = "
+        duration: 5m
+        priorities: {20: [dear], 10: [cheap]}
+        nodeGroups: [{name: cheap, SMALL, price: 0.1}, {name: dear, SMALL, price: 0.5, max: 2}]
+        workloads: [{name: web, replicas: 3, requests: {cpu: 3}}]";
+    play_with(body, expanders("priority,price")).ends_at(&[1, 2]);
+    play_with(body, expanders("price,priority")).ends_at(&[3, 0]);
+}
+
+#[test]
+fn prices_come_from_the_provider_then_the_config_then_an_estimate() {
+    let body = "
+        duration: 5m
+        nodeGroups:
+          - {name: a-quoted, SMALL, price: 0.3}
+          - {name: b-listed, SMALL}
+          - {name: c-spot, SMALL, labels: {node.kubernetes.io/instance-type: m, capacity: SPOT}}
+          - {name: d-demand, SMALL, labels: {node.kubernetes.io/instance-type: m}}
+          - {name: e-unknown, SMALL}
+        workloads: [{name: web, replicas: 1, requests: {cpu: 3}}]";
+    let run = play_with(body, |settings| {
+        expanders("price")(settings);
+        settings.prices.groups = [("a-quoted".into(), 0.01), ("b-listed".into(), 0.4)].into();
+        settings.prices.instance_types =
+            [("m".into(), InstancePrice { on_demand: Some(0.5), spot: Some(0.1) })].into();
+    });
+    run.ends_at(&[0, 0, 1, 0, 0]);
+    let prices = run.0.last_plan.as_ref().unwrap().groups.iter().map(|group| group.price.unwrap());
+    let prices: Vec<_> =
+        prices.map(|price| ((price.hourly * 100.0).round(), price.source)).collect();
+    let (config, estimate) = (PriceSource::Config, PriceSource::Estimate);
+    assert_eq!(
+        prices,
+        [
+            (30.0, PriceSource::Provider),
+            (40.0, config),
+            (10.0, config),
+            (50.0, config),
+            (20.0, estimate)
+        ]
+    );
+}
