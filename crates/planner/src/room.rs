@@ -120,6 +120,12 @@ impl<'a> Trial<'a> {
             && (query.pod().class.preempts || self.made_way.get(&id).is_none_or(fits_beside))
     }
 
+    /// The CPU and memory that are free on a node.
+    pub(crate) fn room(&self, id: NodeId) -> [i64; 2] {
+        let (has, used) = (&self.snapshot.node(id).allocatable, self.snapshot.requested(id));
+        [has.cpu.saturating_sub(used.cpu).max(0), has.memory.saturating_sub(used.memory).max(0)]
+    }
+
     /// Whether the node could take a pod that asks for this much CPU and memory.
     pub(crate) fn has_room(&self, id: NodeId, wanted: &Resources) -> bool {
         let (has, used) = (&self.snapshot.node(id).allocatable, self.snapshot.requested(id));

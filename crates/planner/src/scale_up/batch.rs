@@ -117,26 +117,6 @@ impl Batch {
         self.fates.len() - before
     }
 
-    /// Places as many pods as fit anywhere, and says how many that was.
-    pub(super) fn place_anywhere(&mut self, trial: &mut Trial<'_>, places: &[Place]) -> usize {
-        let before = self.fates.len();
-        loop {
-            let placed_so_far = self.fates.len();
-            for place in places {
-                if self.remaining() == 0 {
-                    break;
-                }
-                self.place_on(trial, place, usize::MAX);
-            }
-            if self.remaining() == 0
-                || self.fates.len() == placed_so_far
-                || !self.opens_room_for_itself()
-            {
-                return self.fates.len() - before;
-            }
-        }
-    }
-
     /// Sets how many pods count as placed, after a rollback or for pods that need no place.
     pub(super) fn settle_at(&mut self, placed: usize, trial: &mut Trial<'_>) {
         self.fates.resize(placed, Fate::Upcoming);

@@ -27,15 +27,16 @@ pub(super) fn by_urgency(a: &Batch, b: &Batch) -> Ordering {
         .then(b.value.total_cmp(&a.value))
 }
 
-/// Takes as many as fit of each batch in turn, up to the number given with it.
+/// Takes as many as fit of each batch that `next` gives, up to the number given with it. `next` is told
+/// what is still free.
 pub(super) fn first_fit(
     free: &Resources,
     smallest: &Resources,
     batches: &[Batch],
-    order: impl Iterator<Item = (usize, usize)>,
+    mut next: impl FnMut(&Resources) -> Option<(usize, usize)>,
 ) -> Fill {
     let (mut free, mut fill) = (free.clone(), Fill { priority: i32::MIN, ..Fill::default() });
-    for (index, available) in order {
+    while let Some((index, available)) = next(&free) {
         let batch = &batches[index];
         let room = usize::try_from(free.holds(batch.requests())).unwrap_or(usize::MAX);
         let count = room.min(available).min(batch.per_node.unwrap_or(usize::MAX));

@@ -68,12 +68,12 @@ impl Shop<'_> {
 
     pub(super) fn fill(&self, at: usize, batches: &[Batch], wanted: &[usize]) -> Fill {
         let offer = self.offers[at].0;
-        let order = wanted
+        let mut order = wanted
             .iter()
             .copied()
             .enumerate()
             .filter(|(batch, count)| *count > 0 && offer.suits[*batch]);
-        fill::first_fit(&offer.blueprint.free, &self.smallest, batches, order)
+        fill::first_fit(&offer.blueprint.free, &self.smallest, batches, |_| order.next())
     }
 
     fn take(&self, at: usize, fill: &Fill, wanted: &mut [usize], cover: &mut Cover) {

@@ -10,6 +10,7 @@ use bellows_scheduling::Mark;
 
 use super::Purchase;
 use super::cover::Shop;
+use super::places::Places;
 use super::rehearsal::{Arrival, Rehearsal};
 use super::search::Search;
 use crate::limits::Usage;
@@ -37,7 +38,7 @@ impl<'a> Purchase<'a, '_> {
         Checkpoint {
             mark: self.trial.snapshot.mark(),
             placed: self.batches.iter().map(|batch| batch.fates.len()).collect(),
-            places: self.places.clone(),
+            places: self.places.all().to_vec(),
             orders: self.orders.clone(),
             usage: self.usage.clone(),
         }
@@ -58,7 +59,7 @@ impl<'a> Purchase<'a, '_> {
         };
         // Where a limit or the chain's order has shaped the purchase, cost is not ours to trade.
         let is_cut_short =
-            self.queue.iter().any(|batch| offers.iter().any(|offer| offer.suits[*batch]));
+            self.queue.batches().any(|batch| offers.iter().any(|offer| offer.suits[batch]));
         if is_cut_short || !used.iter().all(is_peer) {
             return;
         }
@@ -98,7 +99,8 @@ impl<'a> Purchase<'a, '_> {
             .iter_mut()
             .zip(&before.placed)
             .for_each(|(batch, placed)| batch.settle_at(*placed, self.trial));
-        (self.places, self.orders, self.usage) = (before.places, before.orders, before.usage);
+        self.places = Places::new(before.places, self.trial);
+        (self.orders, self.usage) = (before.orders, before.usage);
         let best = Search::new(self, &shop, &wanted, &rehearsals, tries, packed).run();
 
         // The pods are left where the scheduler is expected to put them.
@@ -107,7 +109,7 @@ impl<'a> Purchase<'a, '_> {
             self.trial,
             &mut self.batches,
             &places,
-            places.len() - self.places.len(),
+            places.len() - self.places.all().len(),
         );
         let ordered =
             || shop.offers.iter().zip(&best).map(|((offer, _), count)| (offer.index, *count));
@@ -129,7 +131,12 @@ impl<'a> Purchase<'a, '_> {
             }
         }
         opened.sort_by_key(|(turn, _)| *turn);
-        self.places.iter().cloned().chain(opened.into_iter().map(|(_, place)| place)).collect()
+        self.places
+            .all()
+            .iter()
+            .cloned()
+            .chain(opened.into_iter().map(|(_, place)| place))
+            .collect()
     }
 
     pub(super) fn is_within_limits(&mut self, shop: &Shop<'_>, counts: &[u32]) -> bool {

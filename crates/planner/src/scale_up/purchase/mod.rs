@@ -4,6 +4,8 @@
 mod cover;
 mod mix;
 mod outlooks;
+mod places;
+mod queue;
 mod rehearsal;
 mod search;
 
@@ -19,6 +21,8 @@ use crate::limits::Usage;
 use crate::prices::Tariff;
 use crate::room::Trial;
 use crate::{Input, Memory, Obstacle};
+use places::Places;
+use queue::Queue;
 
 /// What a pod is worth beyond its requests, so that one that asks for nothing still counts.
 const VALUE_OF_A_POD: f64 = 1e-5;
@@ -31,12 +35,10 @@ pub(super) struct Purchase<'a, 's> {
     input: &'a Input<'a>,
     tariff: Tariff,
     pub(super) batches: Vec<Batch>,
-    /// The batches that have pods left, most urgent first.
-    queue: Vec<usize>,
+    queue: Queue,
     /// The least that any pod asks for, of each resource.
     smallest: Resources,
-    /// Nodes that may have room left.
-    places: Vec<Place>,
+    places: Places,
     /// By group.
     pub(super) orders: Vec<Order>,
     usage: Usage<'a>,
@@ -63,6 +65,7 @@ impl<'a, 's> Purchase<'a, 's> {
         (smallest.cpu, smallest.memory, smallest.pods) =
             (least(|it| it.cpu), least(|it| it.memory), least(|it| it.pods));
         places.retain(|place| trial.has_room(place.slot.id, &smallest));
+        let places = Places::new(places, trial);
         let (orders, usage) =
             (vec![Order::default(); census.groups.len()], census.most_usage(input));
         Self {
@@ -70,7 +73,7 @@ impl<'a, 's> Purchase<'a, 's> {
             census,
             input,
             tariff,
-            queue: (0..batches.len()).collect(),
+            queue: Queue::new(&batches),
             batches,
             smallest,
             places,
@@ -103,17 +106,17 @@ impl<'a, 's> Purchase<'a, 's> {
 
     /// Pods that have been bought for go first, and are not left over even if they now fail to fit.
     pub(super) fn use_existing_room(&mut self, covered: &[usize]) {
-        let mut order = self.queue.clone();
+        let mut order: Vec<usize> = self.queue.batches().collect();
         order.sort_by_key(|index| covered[*index] == 0);
         for index in order {
             let batch = &mut self.batches[index];
-            if batch.place_anywhere(self.trial, &self.places) > 0 {
-                self.places.retain(|place| self.trial.has_room(place.slot.id, &self.smallest));
-            }
+            self.places.take(batch, self.trial);
             if batch.fates.len() < covered[index] {
                 batch.settle_at(covered[index], self.trial);
             }
         }
+        let has_room = |place: &&Place| self.trial.has_room(place.slot.id, &self.smallest);
+        self.places = Places::new(self.places.all().iter().filter(has_room).cloned(), self.trial);
         self.place_followers();
     }
 
@@ -124,9 +127,9 @@ impl<'a, 's> Purchase<'a, 's> {
             .iter_mut()
             .filter(|batch| batch.remaining() > 0 && batch.opens_room_for_itself())
         {
-            batch.place_anywhere(self.trial, &self.places);
+            self.places.take(batch, self.trial);
         }
-        self.sort_queue();
+        self.queue.update(0..self.batches.len(), &self.batches);
     }
 
     pub(super) fn snapshot(&self) -> &Snapshot {
@@ -143,7 +146,7 @@ impl<'a, 's> Purchase<'a, 's> {
     }
 
     pub(super) fn has_pods_left(&self) -> bool {
-        !self.queue.is_empty()
+        self.queue.remaining() > 0
     }
 
     /// What the groups that can grow could do for the pods that are left.
@@ -161,9 +164,9 @@ impl<'a, 's> Purchase<'a, 's> {
             Ranking::new(&offers, &self.batches, policy, &self.tariff, memory, self.input.now);
         let before = self.checkpoint();
         loop {
-            let remaining = self.remaining();
+            let remaining = self.queue.remaining();
             self.buy_while_it_helps(&mut offers, &ranking);
-            if self.remaining() == remaining {
+            if self.queue.remaining() == remaining {
                 break;
             }
             self.place_followers();
@@ -177,8 +180,8 @@ impl<'a, 's> Purchase<'a, 's> {
         // the leader needs working out again. All are, each time that a tenth of the pods is placed.
         let mut ranks: Vec<Option<Rank>> = vec![None; offers.len()];
         let mut refresh_at = usize::MAX;
-        while !self.queue.is_empty() {
-            let remaining = self.remaining();
+        while self.has_pods_left() {
+            let remaining = self.queue.remaining();
             if remaining <= refresh_at {
                 refresh_at = remaining * 9 / 10;
                 (0..offers.len())
@@ -211,13 +214,13 @@ impl<'a, 's> Purchase<'a, 's> {
     fn refill(&self, position: usize, offer: &mut Offer<'_>, ranking: &Ranking) -> Option<Rank> {
         offer.is_stale = false;
         self.next_step(offer.index).ok()?;
-        let order = self
-            .queue
-            .iter()
-            .copied()
-            .filter(|batch| offer.takes(*batch))
-            .map(|batch| (batch, self.batches[batch].remaining()));
-        offer.fill = fill::first_fit(&offer.blueprint.free, &self.smallest, &self.batches, order);
+        let mut cursor = 0;
+        let next = |free: &Resources| {
+            std::iter::from_fn(|| self.queue.next_within(&mut cursor, [free.cpu, free.memory]))
+                .find(|batch| offer.takes(*batch))
+                .map(|batch| (batch, self.batches[batch].remaining()))
+        };
+        offer.fill = fill::first_fit(&offer.blueprint.free, &self.smallest, &self.batches, next);
         (!offer.fill.takes.is_empty()).then(|| ranking.rank(position, offer))
     }
 
@@ -256,11 +259,13 @@ impl<'a, 's> Purchase<'a, 's> {
             }
         }
         let mut has_room = self.trial.has_room(place.slot.id, &self.smallest);
-        for &index in self.queue.iter().filter(|index| offer.suits[**index]) {
-            if !has_room {
-                break;
-            }
-            if let count @ 1.. = self.batches[index].place_on(self.trial, &place, usize::MAX) {
+        let mut cursor = 0;
+        while has_room
+            && let Some(index) = self.queue.next_within(&mut cursor, self.trial.room(place.slot.id))
+        {
+            if offer.suits[index]
+                && let count @ 1.. = self.batches[index].place_on(self.trial, &place, usize::MAX)
+            {
                 placed.push((index, count));
                 has_room = self.trial.has_room(place.slot.id, &self.smallest);
             }
@@ -279,22 +284,22 @@ impl<'a, 's> Purchase<'a, 's> {
         }
 
         self.order(offer.index, step);
-        self.places.extend(has_room.then_some(place));
+        if has_room {
+            self.places.push(place, self.trial);
+        }
         self.open(offer.index, step - 1);
         let moved: Vec<usize> = if step > 1 {
-            self.queue.clone()
+            self.queue.batches().collect()
         } else {
             placed.into_iter().map(|(index, _)| index).collect()
         };
         for &index in &moved {
             let batch = &mut self.batches[index];
-            if (step > 1 || batch.opens_room_for_itself())
-                && batch.place_anywhere(self.trial, &self.places) > 0
-            {
-                self.places.retain(|place| self.trial.has_room(place.slot.id, &self.smallest));
+            if step > 1 || batch.opens_room_for_itself() {
+                self.places.take(batch, self.trial);
             }
         }
-        self.sort_queue();
+        self.queue.update(moved.iter().copied(), &self.batches);
         moved
     }
 
@@ -311,19 +316,10 @@ impl<'a, 's> Purchase<'a, 's> {
 
     fn open(&mut self, group: usize, count: u32) {
         if let Some(blueprint) = &self.census.groups[group].blueprint {
-            self.places.extend(
-                (0..count)
-                    .map(|_| Place { slot: self.trial.open(blueprint), fate: Fate::New(group) }),
-            );
+            for _ in 0..count {
+                let place = Place { slot: self.trial.open(blueprint), fate: Fate::New(group) };
+                self.places.push(place, self.trial);
+            }
         }
-    }
-
-    fn sort_queue(&mut self) {
-        self.queue.retain(|index| self.batches[*index].remaining() > 0);
-        self.queue.sort_by(|a, b| fill::by_urgency(&self.batches[*a], &self.batches[*b]));
-    }
-
-    fn remaining(&self) -> usize {
-        self.queue.iter().map(|index| self.batches[*index].remaining()).sum()
     }
 }

@@ -12,7 +12,7 @@ impl Purchase<'_, '_> {
     /// Writes every pod's outlook to the plan.
     pub(in crate::scale_up) fn finish(mut self, plan: &mut Plan) -> (Vec<Batch>, Vec<Order>) {
         let mut obstacles = vec![Vec::new(); self.batches.len()];
-        if !self.queue.is_empty() {
+        if self.has_pods_left() {
             (0..self.census.groups.len()).for_each(|group| self.explain(group, &mut obstacles));
         }
         if obstacles
@@ -45,7 +45,7 @@ impl Purchase<'_, '_> {
         let closed = self.next_step(index).err().unwrap_or(Obstacle::NotChosen);
         let start = self.trial.snapshot.mark();
         let slot = group.blueprint.as_ref().map(|blueprint| self.trial.open(blueprint));
-        for &at in &self.queue {
+        for at in self.queue.batches() {
             let batch = &self.batches[at];
             let unsuited = slot.as_ref().and_then(|slot| {
                 let extender = || match batch.extended.on(&slot.asked_as) {

@@ -186,7 +186,7 @@ impl<'p, 'a, 's> Search<'p, 'a, 's> {
         let Purchase { trial, batches, places: existing, .. } = &mut *self.purchase;
         let (start, awaiting_pods) = (trial.snapshot.mark(), trial.awaiting_pods.clone());
         let before: Vec<usize> = batches.iter().map(|batch| batch.fates.len()).collect();
-        rehearsal.play(trial, batches, places, places.len() - existing.len());
+        rehearsal.play(trial, batches, places, places.len() - existing.all().len());
         let left_over = (0..batches.len())
             .map(|at| before[at] + self.wanted[at] - batches[at].fates.len())
             .collect();
