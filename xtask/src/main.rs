@@ -1,6 +1,7 @@
 //! Project tasks: tests, audits and the feature matrix. Run them as `cargo xtask TASK`.
 
 mod audit;
+mod bench;
 mod conformance;
 mod matrix;
 mod provider;
@@ -26,6 +27,9 @@ enum Task {
     /// Compare the scheduling model with a real kube-scheduler
     #[command(disable_help_flag = true)]
     Conformance(conformance::Args),
+    /// Measure time and memory
+    #[command(disable_help_flag = true)]
+    Bench(bench::Args),
     /// Prove that each build holds only the providers that it asked for
     Audit(audit::Args),
     /// Lint the binary and the builder in every feature combination
@@ -58,6 +62,7 @@ fn run(task: Task) -> Result<()> {
         Task::Test(args) => test::run(&workspace, &args),
         Task::Tools(args) => tools::run(&workspace, &args),
         Task::Conformance(args) => conformance::run(&workspace, &args),
+        Task::Bench(args) => bench::run(&workspace, &args),
         Task::Audit(args) => audit::run(&workspace, &args),
         Task::Matrix(args) => matrix::run(&workspace, &args),
         Task::NewProvider { name } => provider::add(&workspace, &name),

@@ -11,6 +11,7 @@ use crate::workspace::{BINARY, Run, Workspace};
 /// One selection for building and running: another would resolve other features, and so build
 /// the cloud SDKs again.
 const EVERYTHING: [&str; 2] = ["--workspace", "--all-features"];
+const COPY: &str = "bellows-under-test";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -49,7 +50,7 @@ pub fn run(workspace: &Workspace, args: &Args) -> Result<()> {
 
     let binary = if args.packages.is_empty() {
         command.args(EVERYTHING);
-        build_binary(workspace, &[&EVERYTHING[..], &["--tests"]].concat())?
+        build_binary(workspace, &[&EVERYTHING[..], &["--tests"]].concat(), COPY)?
     } else {
         for package in &args.packages {
             command.args(["--package", workspace.member(package)?.name.as_str()]);
@@ -59,13 +60,14 @@ pub fn run(workspace: &Workspace, args: &Args) -> Result<()> {
         build_binary(
             workspace,
             &["--package", BINARY, "--no-default-features", "--features", &features],
+            COPY,
         )?
     };
     command.env("BELLOWS_BIN", binary).args(with_separator(&args.rest, std::env::args())).run()
 }
 
 /// Builds the binary and returns a copy, which no later build with other features replaces.
-fn build_binary(workspace: &Workspace, selection: &[&str]) -> Result<PathBuf> {
+pub fn build_binary(workspace: &Workspace, selection: &[&str], copy: &str) -> Result<PathBuf> {
     let mut build = workspace.cargo();
     build.args(["build", "--locked", "--bins", "--message-format=json-render-diagnostics"]);
     let messages = build.args(selection).read()?;
@@ -78,7 +80,7 @@ fn build_binary(workspace: &Workspace, selection: &[&str]) -> Result<PathBuf> {
         _ => None,
     });
     let built = built.context("cargo built no bellows binary")?;
-    let copy = workspace.target().join("bellows-under-test");
+    let copy = workspace.target().join(copy);
     std::fs::copy(&built, &copy)
         .with_context(|| format!("cannot copy {built} to {}", copy.display()))?;
     Ok(copy)

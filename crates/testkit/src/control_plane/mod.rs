@@ -70,6 +70,21 @@ impl ControlPlane {
         Ok(plane)
     }
 
+    /// Kills the API server, and leaves etcd running.
+    pub fn stop_apiserver(&mut self) {
+        self.server.apiserver.kill();
+    }
+
+    /// Starts the API server again, at the same address and with the same credentials.
+    pub async fn restart_apiserver(&mut self) -> Result<()> {
+        self.server.restart_apiserver(&self.folder).await.inspect_err(|_| self.folder.keep())
+    }
+
+    /// Where etcd serves its clients.
+    pub fn etcd_url(&self) -> &str {
+        &self.server.etcd_url
+    }
+
     /// Starts kube-scheduler. `config` holds any fields of a `KubeSchedulerConfiguration`.
     pub fn spawn_scheduler(&self, config: Value) -> Result<Process> {
         self.spawn_scheduler_from(&mut Command::new(self.programs.join("kube-scheduler")), config)

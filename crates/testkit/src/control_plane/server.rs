@@ -18,7 +18,9 @@ pub(super) struct Server {
     pub(super) api: JsonApi,
     pub(super) kubeconfig: PathBuf,
     pub(super) address: Address,
-    apiserver: Process,
+    pub(super) etcd_url: String,
+    pub(super) apiserver: Process,
+    apiserver_command: Command,
     etcd: Process,
 }
 
@@ -110,7 +112,14 @@ impl Server {
 
         let kubeconfig = address.write_kubeconfig(folder, &token)?;
         let api = JsonApi::new(connect(&kubeconfig).await?);
-        Ok(Self { api, kubeconfig, address, apiserver, etcd })
+        Ok(Self { api, kubeconfig, address, etcd_url, apiserver, apiserver_command: command, etcd })
+    }
+
+    pub(super) async fn restart_apiserver(&mut self, folder: &Folder) -> Result<()> {
+        self.apiserver.kill();
+        let log = folder.fresh("kube-apiserver.log");
+        self.apiserver = Process::spawn(&mut self.apiserver_command, &log)?;
+        self.wait_until_ready().await
     }
 
     async fn wait_until_ready(&mut self) -> Result<()> {
