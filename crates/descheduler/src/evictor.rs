@@ -5,6 +5,7 @@ use std::time::Duration;
 use bellows_core::pod::Phase;
 use bellows_core::{Kind, Namespace, Node, ObjectKey, Pod, Selector, Sym, Time, duration};
 use bellows_scheduling::Snapshot;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::index::Selection;
@@ -18,7 +19,8 @@ const EVICT: &str = "descheduler.alpha.kubernetes.io/evict";
 const PREFER_NO_EVICTION: &str = "descheduler.alpha.kubernetes.io/prefer-no-eviction";
 const SYSTEM_CRITICAL: i64 = 2_000_000_000;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[schemars(transform = bellows_schema::open)]
 enum Protection {
     PodsWithLocalStorage,
     DaemonSetPods,
@@ -48,7 +50,7 @@ const SWITCHES: [(&str, Protection); 6] = [
     ("ignorePodsWithoutPDB", Protection::PodsWithoutPdb),
 ];
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct PodProtections {
     default_disabled: Vec<Protection>,
@@ -56,33 +58,35 @@ struct PodProtections {
     config: ProtectionConfig,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct ProtectionConfig {
     #[serde(rename = "PodsWithPVC")]
     claims: ClaimConfig,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct ClaimConfig {
     protected_storage_classes: Vec<Named>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Named {
+    #[schemars(with = "String")]
     name: Sym,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct PriorityThreshold {
     value: Option<i32>,
     name: String,
 }
 
-#[derive(Default, PartialEq, Eq, Deserialize)]
+#[derive(Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[schemars(transform = bellows_schema::open)]
 enum NoEvictionPolicy {
     #[default]
     #[serde(alias = "")]

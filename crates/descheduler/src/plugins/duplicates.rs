@@ -17,7 +17,7 @@ struct Duplicates {
 
 pub(super) fn read(mut args: Args<'_>) -> Read {
     let scope = Scope::take(&mut args)?;
-    let excluded_owners = args.take("excludeOwnerKinds")?;
+    let excluded_owners = args.take_names("excludeOwnerKinds")?;
     args.finish()?;
     Ok(Arc::new(Duplicates { scope, excluded_owners }))
 }

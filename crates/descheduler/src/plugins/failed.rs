@@ -24,9 +24,9 @@ pub(super) fn read(mut args: Args<'_>) -> Read {
     let min_age: Option<u64> = args.take("minPodLifetimeSeconds")?;
     let strategy = Failed {
         scope: Scope::take(&mut args)?,
-        excluded_owners: args.take("excludeOwnerKinds")?,
+        excluded_owners: args.take_names("excludeOwnerKinds")?,
         min_age: Duration::from_secs(min_age.unwrap_or(DEFAULT_MIN_AGE_SECONDS)),
-        reasons: args.take("reasons")?,
+        reasons: args.take_names("reasons")?,
         exit_codes: args.take("exitCodes")?,
         containers: Containers::take(&mut args)?,
     };

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use bellows_core::pod::Condition;
 use bellows_core::{Pod, Sym, Time, duration};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::scope::Names;
@@ -48,11 +49,14 @@ struct Lifetime {
     containers: Containers,
 }
 
-#[derive(Default, PartialEq, Deserialize)]
+#[derive(Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct ConditionFilter {
+    #[schemars(with = "String")]
     r#type: Sym,
+    #[schemars(with = "String")]
     status: Sym,
+    #[schemars(with = "String")]
     reason: Sym,
     min_time_since_last_transition_seconds: Option<u64>,
 }

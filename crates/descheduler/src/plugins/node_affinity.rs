@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bellows_core::{Node, Pod};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Args, Fault, Read, Scope, Strategy, Turn};
@@ -13,7 +14,8 @@ struct NodeAffinity {
     kinds: Vec<AffinityKind>,
 }
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[schemars(transform = bellows_schema::open)]
 enum AffinityKind {
     #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
     Required,

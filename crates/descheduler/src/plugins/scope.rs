@@ -1,6 +1,7 @@
 //! The args with which any strategy narrows down its pods.
 
 use bellows_core::{Namespace, Pod, Selector, Sym};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::index::{Index, Selection};
@@ -8,10 +9,12 @@ use crate::policy::args::{Args, Fault};
 use crate::policy::selector::LabelSelector;
 
 /// Names to keep to, or names to leave out.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Names {
+    #[schemars(with = "Vec<String>")]
     pub include: Vec<Sym>,
+    #[schemars(with = "Vec<String>")]
     pub exclude: Vec<Sym>,
 }
 

@@ -8,6 +8,7 @@ use bellows_core::pod::SpreadConstraint;
 use bellows_core::{LabelSet, Node, Pod, Sym, Uid};
 use bellows_scheduling::NodeId;
 use rustc_hash::FxHashMap;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::node_affinity::is_allowed_on;
@@ -20,7 +21,8 @@ struct Spread {
     prediction: Prediction,
 }
 
-#[derive(PartialEq, Eq, Deserialize)]
+#[derive(PartialEq, Eq, Deserialize, JsonSchema)]
+#[schemars(transform = bellows_schema::closed)]
 enum WhenUnsatisfiable {
     DoNotSchedule,
     ScheduleAnyway,

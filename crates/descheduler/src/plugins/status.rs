@@ -53,7 +53,7 @@ pub(super) fn is_in_phase(pod: &Pod, states: &[Sym]) -> bool {
 }
 
 pub(super) fn take_states(args: &mut Args<'_>, known: &[&str]) -> Result<Vec<Sym>, Fault> {
-    let states: Vec<Sym> = args.take("states")?;
+    let states = args.take_names("states")?;
     match states.iter().find(|state| !known.contains(&state.as_str())) {
         Some(state) => Err(Fault::unknown("states", "state", state, known)),
         None => Ok(states),

@@ -1,9 +1,11 @@
 //! Reads a plugin's args strictly, one field at a time.
 
-use bellows_core::{Namespace, Node};
+use bellows_core::{Namespace, Node, Sym};
+use schemars::{JsonSchema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
+use super::schema::Notes;
 use super::selector::{LabelSelector, TextSelector};
 use crate::index::{Indexes, Selection};
 
@@ -50,20 +52,36 @@ pub(crate) struct Args<'a> {
     fields: Map<String, Value>,
     taken: Vec<&'static str>,
     indexes: &'a mut Indexes,
+    notes: Option<&'a mut Notes>,
 }
 
 impl<'a> Args<'a> {
     pub fn new(mut fields: Map<String, Value>, indexes: &'a mut Indexes) -> Self {
         // Args may name their own type, as any Kubernetes object does.
         fields.retain(|name, _| name != "apiVersion" && name != "kind");
-        Self { fields, taken: Vec::new(), indexes }
+        Self { fields, taken: Vec::new(), indexes, notes: None }
+    }
+
+    /// Empty args, which note each field that is asked of them.
+    pub(super) fn noting(notes: &'a mut Notes, indexes: &'a mut Indexes) -> Self {
+        Self { notes: Some(notes), ..Self::new(Map::new(), indexes) }
     }
 
     /// A field, or its type's default if it is absent.
-    pub fn take<T: DeserializeOwned + Default>(&mut self, name: &'static str) -> Result<T, Fault> {
+    pub fn take<T: DeserializeOwned + Default + JsonSchema>(
+        &mut self,
+        name: &'static str,
+    ) -> Result<T, Fault> {
         self.taken.push(name);
+        if let Some(notes) = &mut self.notes {
+            notes.push((name, SchemaGenerator::subschema_for::<T>));
+        }
         let Some(value) = self.fields.remove(name) else { return Ok(T::default()) };
         serde_path_to_error::deserialize(value).map_err(|error| Fault::from(error).within(name))
+    }
+
+    pub fn take_names(&mut self, name: &'static str) -> Result<Vec<Sym>, Fault> {
+        Ok(self.take::<Vec<String>>(name)?.into_iter().map(Sym::from).collect())
     }
 
     pub fn take_namespace_selector(&mut self) -> Result<Selection<Namespace>, Fault> {

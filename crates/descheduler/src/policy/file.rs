@@ -1,12 +1,14 @@
 //! The shape of a policy file.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::args::Fault;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
+#[schemars(description = "A descheduler policy.", extend("required" = ["apiVersion", "kind"]))]
 pub(super) struct File {
     pub api_version: String,
     pub kind: String,
@@ -19,42 +21,44 @@ pub(super) struct File {
     pub metrics_providers: Vec<MetricsProvider>,
     pub metrics_collector: MetricsCollector,
     /// Read one by one, so that an error can name its profile.
+    #[schemars(with = "Vec<Profile>", description = "Sets of plugins, run in order.")]
     pub profiles: Vec<Value>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(super) struct MetricsCollector {
     pub enabled: bool,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 pub(super) struct MetricsProvider {
     pub source: MetricsSource,
     pub prometheus: Option<PrometheusProvider>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[schemars(transform = bellows_schema::open)]
 pub(crate) enum MetricsSource {
     KubernetesMetrics,
     Prometheus,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct PrometheusProvider {
     pub url: String,
     pub auth_token: Option<AuthToken>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct AuthToken {
     pub secret_reference: SecretReference,
 }
 
 /// A Secret that holds a token under the key `prometheusAuthToken`.
-#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]
 pub struct SecretReference {
     /// Its namespace.
     pub namespace: String,
@@ -62,7 +66,7 @@ pub struct SecretReference {
     pub name: String,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Profile {
     pub name: String,
@@ -71,14 +75,14 @@ pub(super) struct Profile {
     pub plugins: Points,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 pub(super) struct PluginConfig {
     pub name: String,
     #[serde(default)]
     pub args: Map<String, Value>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(super) struct Points {
     pub deschedule: PluginSet,
@@ -90,7 +94,7 @@ pub(super) struct Points {
     pub sort: PluginSet,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(super) struct PluginSet {
     pub enabled: Vec<String>,

@@ -3,6 +3,7 @@
 pub(crate) mod args;
 pub(crate) mod file;
 mod profile;
+mod schema;
 pub(crate) mod selector;
 
 use std::fmt;

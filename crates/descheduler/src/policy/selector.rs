@@ -1,21 +1,23 @@
 //! The two ways in which a policy spells a selector, both read strictly.
 
 use bellows_core::{Operator, Requirement, Selector, Sym, api};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 /// A selector as `matchLabels` and `matchExpressions`.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(try_from = "Fields")]
+#[schemars(with = "Fields")]
 pub(crate) struct LabelSelector(pub Selector);
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct Fields {
     match_labels: api::StringMap,
     match_expressions: Vec<Expression>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Expression {
     key: String,
@@ -24,7 +26,8 @@ struct Expression {
     values: Vec<String>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
+#[schemars(transform = bellows_schema::open)]
 enum SetOperator {
     In,
     NotIn,
@@ -50,8 +53,9 @@ impl TryFrom<Fields> for LabelSelector {
 }
 
 /// A selector as `kubectl -l` takes it.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub(crate) struct TextSelector(pub Selector);
 
 impl TryFrom<String> for TextSelector {

@@ -3,24 +3,28 @@
 use std::time::Duration;
 
 use bellows_core::{Kind, duration};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::values::{Name, some_duration};
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Fault {
     pub kind: FaultKind,
     #[serde(default, with = "duration")]
+    #[schemars(with = "String")]
     pub at: Duration,
     /// By default to the end, but a stopped autoscaler is back in 10 seconds.
     #[serde(default, rename = "for", deserialize_with = "some_duration")]
+    #[schemars(with = "Option<String>")]
     pub lasts: Option<Duration>,
     /// By default every group.
     pub group: Option<Name>,
     /// By default every watch.
     pub watch: Option<Watched>,
     #[serde(default, deserialize_with = "some_duration")]
+    #[schemars(with = "Option<String>")]
     pub delay: Option<Duration>,
     /// The share of calls that it strikes; by default all.
     pub chance: Option<f64>,
@@ -30,7 +34,8 @@ pub struct Fault {
     pub after_writes: Option<u32>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[schemars(transform = bellows_schema::open)]
 pub enum FaultKind {
     Stockout,
     QuotaExceeded,
@@ -104,8 +109,9 @@ impl FaultKind {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[schemars(transform = bellows_schema::open)]
 pub enum Watched {
     Pods,
     Nodes,

@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use bellows_core::duration;
 use bellows_core::provider::GroupOptions;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::values::{Amounts, Name, TaintText, number, seconds, yes};
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct GroupSpec {
     pub name: Name,
@@ -31,12 +32,15 @@ pub struct GroupSpec {
     #[serde(default)]
     pub taints: Vec<TaintText>,
     #[serde(default = "seconds::<60>", with = "duration")]
+    #[schemars(with = "String")]
     pub boot_time: Duration,
     /// Each node takes up to this much longer.
     #[serde(default, with = "duration")]
+    #[schemars(with = "String")]
     pub boot_jitter: Duration,
     /// From a deletion until the node is gone.
     #[serde(default = "seconds::<30>", with = "duration")]
+    #[schemars(with = "String")]
     pub shutdown_time: Duration,
     pub startup: Option<Startup>,
     /// If not, the provider does not know of these nodes.
@@ -58,10 +62,11 @@ impl GroupSpec {
 }
 
 /// How a new node differs for a while after it is Ready.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Startup {
     #[serde(rename = "for", with = "duration")]
+    #[schemars(with = "String")]
     pub lasts: Duration,
     #[serde(default)]
     pub missing_resources: Vec<String>,
@@ -72,8 +77,9 @@ pub struct Startup {
 }
 
 /// A group's own settings, by the keys that cloud tags use.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(try_from = "BTreeMap<String, String>")]
+#[schemars(with = "BTreeMap<String, String>")]
 pub struct Options(pub GroupOptions);
 
 impl TryFrom<BTreeMap<String, String>> for Options {

@@ -10,6 +10,7 @@ mod workload;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub(crate) use fault::{Fault, FaultKind};
@@ -18,7 +19,7 @@ pub use read::ScenarioError;
 pub(crate) use workload::{BudgetSpec, WorkloadKind, WorkloadSpec};
 
 /// Node groups, workloads and faults over time.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Scenario {
     #[serde(rename = "apiVersion")]
@@ -32,6 +33,7 @@ pub struct Scenario {
     #[serde(default)]
     pub flags: Vec<String>,
     #[serde(with = "bellows_core::duration")]
+    #[schemars(with = "String")]
     pub(crate) duration: Duration,
     /// The priority expander's ConfigMap.
     #[serde(default)]
@@ -48,13 +50,15 @@ pub struct Scenario {
     origin: ScenarioError,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[schemars(transform = bellows_schema::open)]
 enum Version {
     #[serde(rename = "bellows/v1")]
     V1,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[schemars(transform = bellows_schema::closed)]
 enum ScenarioKind {
     Scenario,
 }

@@ -1,13 +1,17 @@
 //! Scalars that are checked as they are read.
 
+use std::collections::BTreeMap;
 use std::ops::Deref;
 
 use bellows_core::{Resources, Taint, api};
+use bellows_schema::TextOrNumber;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 /// The name of a group, workload, namespace or budget.
-#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub struct Name(String);
 
 impl Name {
@@ -38,8 +42,9 @@ impl Deref for Name {
 }
 
 /// Resources, spelt as in Kubernetes.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(try_from = "api::ResourceList")]
+#[schemars(with = "BTreeMap<String, TextOrNumber>")]
 pub struct Amounts(pub Resources);
 
 impl TryFrom<api::ResourceList> for Amounts {
@@ -67,8 +72,9 @@ impl TryFrom<api::ResourceList> for Amounts {
 }
 
 /// A taint, spelt as for `kubectl taint`.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub struct TaintText(pub Taint);
 
 impl TryFrom<String> for TaintText {

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bellows_core::duration;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::values::{Amounts, Name, number, seconds};
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct WorkloadSpec {
     pub name: Name,
@@ -48,15 +49,20 @@ pub struct WorkloadSpec {
     #[serde(default)]
     pub scheduler: Scheduler,
     #[serde(default = "seconds::<5>", with = "duration")]
+    #[schemars(with = "String")]
     pub start_time: Duration,
     #[serde(default = "seconds::<2>", with = "duration")]
+    #[schemars(with = "String")]
     pub stop_time: Duration,
     #[serde(default = "seconds::<30>", with = "duration")]
+    #[schemars(with = "String")]
     pub grace_period: Duration,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[schemars(transform = bellows_schema::open)]
 pub enum WorkloadKind {
+    /// Also spelt `Deployment`.
     #[default]
     #[serde(alias = "Deployment")]
     ReplicaSet,
@@ -66,16 +72,17 @@ pub enum WorkloadKind {
     Pod,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Resize {
     #[serde(with = "duration")]
+    #[schemars(with = "String")]
     pub at: Duration,
     pub replicas: u32,
 }
 
 /// A required topology spread constraint over the workload's own pods.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Spread {
     pub topology_key: String,
@@ -88,7 +95,7 @@ pub struct Spread {
 }
 
 /// The scheduler of a workload's pods, and its habits.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Scheduler {
     pub name: Option<Name>,
@@ -98,7 +105,7 @@ pub struct Scheduler {
     pub refuses: bool,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct BudgetSpec {
     pub workload: Name,

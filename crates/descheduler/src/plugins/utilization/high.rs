@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Gauge, METRIC_RESOURCE, Thresholds, by_node, check_thresholds};
@@ -15,7 +16,8 @@ struct High {
     modes: Vec<EvictionMode>,
 }
 
-#[derive(PartialEq, Eq, Deserialize)]
+#[derive(PartialEq, Eq, Deserialize, JsonSchema)]
+#[schemars(transform = bellows_schema::open)]
 enum EvictionMode {
     OnlyThresholdingResources,
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bellows_scheduling::NodeId;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Gauge, Load, METRIC_RESOURCE, Thresholds, by_node, check_thresholds};
@@ -23,13 +24,13 @@ struct Low {
     gauge: Gauge,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct EvictionLimits {
     node: Option<usize>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct MetricsUtilization {
     source: Option<MetricsSource>,
@@ -37,7 +38,7 @@ struct MetricsUtilization {
     prometheus: Option<PrometheusQuery>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct PrometheusQuery {
     query: String,
