@@ -1,16 +1,19 @@
 //! The subcommands. Each has a file, and a line in [`COMMANDS`].
 
 mod check;
+mod completions;
 mod deschedule;
 mod inspect;
 mod providers;
 mod run;
+mod schema;
 mod simulate;
 
 use std::io::{self, Write};
 
 use anyhow::Result;
 
+use crate::config;
 use crate::flags::{self, UsageError};
 
 struct Command {
@@ -18,6 +21,8 @@ struct Command {
     summary: &'static str,
     /// Takes the words after the name.
     run: fn(&[String]) -> Result<()>,
+    /// What a shell offers after the name.
+    completions: fn() -> Vec<clap::Arg>,
 }
 
 const COMMANDS: &[Command] = &[
@@ -25,36 +30,55 @@ const COMMANDS: &[Command] = &[
         name: "check",
         summary: "Validate flags and the files that they name, connecting to nothing",
         run: check::main,
+        completions: || config::table().completions(),
+    },
+    Command {
+        name: "completions",
+        summary: "Print a completion script for a shell",
+        run: completions::main,
+        completions: completions::completions,
     },
     Command {
         name: "deschedule",
         summary: "Evict pods by a descheduler policy, on the descheduler's flags",
         run: deschedule::main,
+        completions: deschedule::completions,
     },
     Command {
         name: "plan",
         summary: "Show what would be done now, and why, for a cluster or files",
         run: inspect::plan,
+        completions: inspect::completions,
     },
     Command {
         name: "explain",
         summary: "Show why a pod gets no node, or what keeps a node",
         run: inspect::explain,
+        completions: inspect::completions,
     },
     Command {
         name: "snapshot",
         summary: "Save a cluster and its node groups in a file that plan replays",
         run: inspect::snapshot,
+        completions: inspect::completions,
     },
     Command {
         name: "providers",
         summary: "List the cloud providers that are compiled in",
         run: providers::main,
+        completions: Vec::new,
+    },
+    Command {
+        name: "schema",
+        summary: "Print the schemas of the config, scenario, policy and plan formats",
+        run: schema::main,
+        completions: schema::completions,
     },
     Command {
         name: "simulate",
         summary: "Play a scenario in a simulated cluster and cloud",
         run: simulate::main,
+        completions: simulate::completions,
     },
 ];
 
@@ -83,7 +107,7 @@ fn unknown(word: &str) -> UsageError {
 
 /// The top of `bellows --help`.
 fn overview() -> String {
-    let line = |command: &Command| format!("  {:<12}{}\n", command.name, command.summary);
+    let line = |command: &Command| format!("  {:<13}{}\n", command.name, command.summary);
     format!(
         "Bellows is a Kubernetes node autoscaler.\n\n\
          Usage: bellows [FLAGS]          run the autoscaler, on Cluster Autoscaler's flags\n\

@@ -92,12 +92,19 @@ pub fn main(arguments: &[String]) -> Result<()> {
     Ok(())
 }
 
-fn parse(arguments: &[String]) -> Result<(Options, Given), UsageError> {
+pub fn completions() -> Vec<clap::Arg> {
+    table().completions()
+}
+
+fn table() -> Table<Options> {
     let within =
         |topic: Topic<Config>| topic.within(|options: &mut Options| &mut options.autoscaler);
-    let topics = config::topics().into_iter().map(within).chain([own_flags()]);
+    Table::new(config::topics().into_iter().map(within).chain([own_flags()]).collect())
+}
+
+fn parse(arguments: &[String]) -> Result<(Options, Given), UsageError> {
     let mut options = Options::default();
-    let given = Table::new(topics.collect()).parse(arguments, &mut options)?;
+    let given = table().parse(arguments, &mut options)?;
     Ok((options, given))
 }
 

@@ -73,6 +73,7 @@ struct Disruption {
 #[derive(Debug, Deserialize, JsonSchema)]
 struct DisruptionBudget {
     /// A count, or a percentage such as `10%`, which rounds up.
+    #[schemars(with = "bellows_schema::TextOrNumber")]
     nodes: String,
     /// Regular expressions. The budget holds for each matching group; with none, for all together.
     #[serde(default)]
@@ -85,6 +86,7 @@ struct DisruptionBudget {
 #[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(rename = "RemovalReason")]
+#[schemars(transform = bellows_schema::open)]
 enum Reason {
     Empty,
     Underutilized,
@@ -111,12 +113,14 @@ struct Window {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(transform = bellows_schema::closed)]
 enum WindowEffect {
     Allow,
     Forbid,
 }
 
 #[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
+#[schemars(transform = bellows_schema::closed)]
 enum Day {
     Mon,
     Tue,

@@ -23,6 +23,7 @@ use bellows_descheduler::Policy;
 use bellows_planner::Expander;
 use bellows_scheduling::Profiles;
 
+pub use file::ConfigFile;
 pub use process::{set_burst, set_qps};
 pub use values::Name;
 

@@ -3,6 +3,7 @@
 //! A [`Table`] says all there is to say of a command's flags. Parsing, `--help` and the
 //! documentation are each derived from it.
 
+mod completion;
 mod help;
 mod parse;
 mod value;
@@ -10,7 +11,7 @@ mod value;
 use std::sync::Arc;
 
 pub use parse::{Given, UsageError, nearest, wants_help};
-pub use value::{Kind, Value};
+pub use value::{Gate, Kind, Value};
 
 /// Declares flags: `"name" = "default", action, "help";`. For a flag that is ignored or refused,
 /// the help says why.

@@ -127,6 +127,23 @@ impl Value for PathBuf {
     }
 }
 
+/// One of `--feature-gates`.
+pub struct Gate {
+    pub name: String,
+    pub on: bool,
+}
+
+impl Value for Gate {
+    const KIND: Kind = Kind::Text;
+
+    fn read(text: &str) -> Result<Self, String> {
+        let (name, on) = text.split_once('=').unwrap_or_default();
+        let on = parse_bool(on.trim());
+        let on = on.ok_or_else(|| format!("{text:?} is not NAME=true or NAME=false"))?;
+        Ok(Self { name: name.trim().to_owned(), on })
+    }
+}
+
 /// Go spells "unset" as the empty text.
 impl<T: Value> Value for Option<T> {
     const KIND: Kind = T::KIND;

@@ -3,6 +3,7 @@
 
 #[cfg(feature = "kwok")]
 mod command_line;
+mod completions;
 mod deschedule;
 mod inspect;
 #[cfg(feature = "kwok")]
@@ -10,4 +11,13 @@ mod read_only;
 #[cfg(feature = "kwok")]
 mod replicas;
 mod report;
+mod schema;
 mod simulate;
+
+/// The standard output of a run that succeeds, or else its standard error.
+fn bellows(arguments: &[&str]) -> Result<String, String> {
+    let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_bellows"));
+    let output = command.args(arguments).output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
+}

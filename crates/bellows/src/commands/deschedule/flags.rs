@@ -4,13 +4,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bellows_cluster::Connection;
-use bellows_core::provider::parse_bool;
 
 use super::https::Serving;
 use crate::config::{Name, set_burst, set_qps};
 use crate::election::Election;
 use crate::flags::Kind::{Bool, Integer, Text};
-use crate::flags::{Action, Given, Table, Topic, UsageError, ignored, push, refused, set, topic};
+use crate::flags::{
+    Action, Gate, Given, Table, Topic, UsageError, Value, ignored, push, refused, set, topic,
+};
 use crate::logging::{self, Logging};
 
 #[derive(Debug, Default)]
@@ -79,10 +80,8 @@ fn feature_gates(config: &mut Config, text: &str) -> Result<(), String> {
     const BACKGROUND: &str = "EvictionsInBackground";
     let others = ["AllBeta", "ContextualLogging", "LoggingAlphaOptions", "LoggingBetaOptions"];
     let (mut all_alpha, mut background) = (false, None);
-    for gate in text.split(',').filter(|gate| !gate.is_empty()) {
-        let pair =
-            gate.split_once('=').and_then(|(name, on)| Some((name.trim(), parse_bool(on.trim())?)));
-        match pair.ok_or_else(|| format!("{gate:?} is not NAME=true or NAME=false"))? {
+    for gate in Vec::<Gate>::read(text)? {
+        match (gate.name.as_str(), gate.on) {
             (BACKGROUND, on) => background = Some(on),
             ("AllAlpha", on) => all_alpha = on,
             (name, _) if others.contains(&name) => {}

@@ -25,6 +25,10 @@ const USAGE: &str = "Usage: bellows deschedule --policy-config-file=FILE [FLAGS]
     Evicts pods by a descheduler/v1alpha2 policy, on the descheduler's flags.\n";
 const LAST_EVENTS: Duration = Duration::from_secs(20);
 
+pub fn completions() -> Vec<clap::Arg> {
+    flags::table().completions()
+}
+
 pub fn main(arguments: &[String]) -> Result<()> {
     if wants_help(arguments) {
         return print(&flags::table().help(USAGE));

@@ -22,6 +22,10 @@ const SNAPSHOT: &str = "Usage: bellows snapshot [-f FILE]... [FLAGS] > FILE\n\n\
     Saves all that a plan depends on, as JSON, for `bellows plan -f FILE` to replay.\n\
     It holds no environment values, commands or secrets.\n";
 
+pub fn completions() -> Vec<clap::Arg> {
+    options::table().completions()
+}
+
 pub fn plan(arguments: &[String]) -> Result<()> {
     if wants_help(arguments) {
         return print(&options::help(PLAN));

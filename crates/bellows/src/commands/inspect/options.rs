@@ -58,12 +58,15 @@ pub fn help(usage: &str) -> String {
     Table::new(vec![own_flags()]).help(&format!("{usage}{more}"))
 }
 
+pub fn table() -> Table<Options> {
+    let within = |topic: Topic<Config>| topic.within(|options: &mut Options| &mut options.config);
+    Table::new(config::topics().into_iter().map(within).chain([own_flags()]).collect())
+}
+
 impl Options {
     pub fn parse(arguments: &[String]) -> Result<Self, UsageError> {
-        let within = |topic: Topic<Config>| topic.within(|options: &mut Self| &mut options.config);
-        let topics = config::topics().into_iter().map(within).chain([own_flags()]);
         let mut options = Self { arguments: arguments.to_vec(), ..Self::default() };
-        options.given = Table::new(topics.collect()).parse(arguments, &mut options)?;
+        options.given = table().parse(arguments, &mut options)?;
         options.config.complete(&mut options.given)?;
         if options.given.has("policy-config-file") {
             let warning =
