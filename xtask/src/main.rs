@@ -3,6 +3,7 @@
 mod audit;
 mod bench;
 mod conformance;
+mod demo;
 mod matrix;
 mod provider;
 mod test;
@@ -22,6 +23,8 @@ use crate::workspace::Workspace;
 enum Task {
     /// Install what the tests need, and run every test
     Test(test::Args),
+    /// Run Bellows on a local control plane, until Ctrl-C
+    Demo,
     /// Install a pinned program under target/tools, and print its folder
     Tools(tools::Args),
     /// Compare the scheduling model with a real kube-scheduler
@@ -60,6 +63,7 @@ fn run(task: Task) -> Result<()> {
     let workspace = Workspace::load()?;
     match task {
         Task::Test(args) => test::run(&workspace, &args),
+        Task::Demo => demo::run(&workspace),
         Task::Tools(args) => tools::run(&workspace, &args),
         Task::Conformance(args) => conformance::run(&workspace, &args),
         Task::Bench(args) => bench::run(&workspace, &args),

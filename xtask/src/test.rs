@@ -36,15 +36,21 @@ pub fn run(workspace: &Workspace, args: &Args) -> Result<()> {
             features.push(feature);
         }
     }
-    if features.contains(&"aws") {
-        let moto = match tools::preinstalled("BELLOWS_MOTO_SERVER")? {
-            Some(path) => path,
-            None => tools::install(workspace, Tool::Moto)?.join("moto_server"),
-        };
-        command.env("BELLOWS_MOTO_SERVER", moto);
+    let tests_binary = args.packages.is_empty() || args.packages.iter().any(|name| name == BINARY);
+    for (is_needed, variable, tool, program) in [
+        (features.contains(&"aws"), "BELLOWS_MOTO_SERVER", Tool::Moto, "moto_server"),
+        (tests_binary, "BELLOWS_HELM", Tool::Helm, "helm"),
+    ] {
+        if is_needed {
+            let path = match tools::preinstalled(variable)? {
+                Some(path) => path,
+                None => tools::install(workspace, tool)?.join(program),
+            };
+            command.env(variable, path);
+        }
     }
 
-    if args.packages.is_empty() || args.packages.iter().any(|package| package == BINARY) {
+    if tests_binary {
         command.envs(tools::browser()?.map(|path| ("BELLOWS_BROWSER", path)));
     }
 

@@ -69,6 +69,20 @@ pub fn config_map(name: &str, data: Value) -> Value {
     named("v1", "ConfigMap", name).with(json!({"data": data}))
 }
 
+/// The kwok provider's two ConfigMaps, for one group of untainted nodes for each value of `label`.
+pub fn kwok_settings(label: &str, samples: &[Value]) -> [Value; 2] {
+    let config = json!({
+        "readNodesFrom": "configmap",
+        "nodegroups": {"fromNodeLabelKey": label},
+        "nodes": {"skipTaint": true},
+    });
+    let templates = json!({"apiVersion": "v1", "kind": "List", "items": samples});
+    [("config", config), ("templates", templates)].map(|(key, value)| {
+        config_map(&format!("kwok-provider-{key}"), json!({key: value.to_string()}))
+            .with(json!({"metadata": {"namespace": "kube-system"}}))
+    })
+}
+
 fn workload(kind: &str, name: &str, cpu: &str, memory: &str) -> Value {
     named("apps/v1", kind, name)
         .with(json!({"spec": {"selector": {"matchLabels": {"app": name}}, "template": template(name, cpu, memory)}}))

@@ -27,6 +27,7 @@ pub enum Tool {
     Kubernetes133,
     #[value(name = "kubernetes-1.34")]
     Kubernetes134,
+    Helm,
     Moto,
     CargoDeny,
     CargoHack,

@@ -37,6 +37,11 @@ pub fn source(tool: Tool) -> Source {
                 programs: KUBERNETES_PROGRAMS,
             },
         ]),
+        Tool::Helm => Source::Conda(&[Package {
+            file: "kubernetes-helm-3.19.0-h519d9b9_0.conda",
+            sha256: "fe3c66055645592d83f85603ad03392cb1df5fa205786f6b3dd5e8548009a899",
+            programs: &["helm"],
+        }]),
         Tool::CargoDeny => Source::Conda(&[Package {
             file: "cargo-deny-0.19.0-hb17b654_0.conda",
             sha256: "2fde7b941f0dbffabd1bbf73bd28bc7f68b122b3aa096fb8da26feca76000ce8",

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::rights;
 
-const QUICK_SCALE_DOWN: [&str; 6] = [
+pub const QUICK_SCALE_DOWN: [&str; 6] = [
     "--scan-interval=1s",
     "--scale-down-unneeded-time=2s",
     "--scale-down-delay-after-add=0s",
@@ -20,7 +20,7 @@ const QUICK_SCALE_DOWN: [&str; 6] = [
 ];
 
 pub struct Cluster {
-    plane: ControlPlane,
+    pub plane: ControlPlane,
     kubeconfig: PathBuf,
 }
 
@@ -29,19 +29,9 @@ impl Cluster {
         let plane = ControlPlane::start_cluster().await.unwrap();
         let kubeconfig = plane.service_account("kube-system", rights::ACCOUNT).await.unwrap();
         rights::grant(plane.api(), None).await;
-        let config = json!({
-            "readNodesFrom": "configmap",
-            "nodegroups": {"fromNodeLabelKey": "pool"},
-            "nodes": {"skipTaint": true},
-        });
         let sample = objects::node("sample", "4", "16Gi")
             .with(json!({"metadata": {"labels": {"pool": "small"}}}));
-        for (name, data) in [
-            ("kwok-provider-config", json!({"config": config.to_string()})),
-            ("kwok-provider-templates", json!({"templates": sample.to_string()})),
-        ] {
-            let map = objects::config_map(name, data)
-                .with(json!({"metadata": {"namespace": "kube-system"}}));
+        for map in objects::kwok_settings("pool", &[sample]) {
             plane.api().create(&map).await.unwrap();
         }
         Self { plane, kubeconfig }

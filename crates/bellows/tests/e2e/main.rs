@@ -3,6 +3,7 @@
 #![cfg(feature = "kwok")]
 #![allow(clippy::unwrap_used, reason = "a panic fails the test, and keeps the logs")]
 
+mod chart;
 mod cluster;
 mod leadership;
 mod rights;

@@ -150,8 +150,13 @@ impl ControlPlane {
     pub async fn service_account(&self, namespace: &str, name: &str) -> Result<PathBuf> {
         let accounts = format!("/api/v1/namespaces/{namespace}/serviceaccounts");
         self.api().post(&accounts, &json!({"metadata": {"name": name}})).await?;
-        let granted =
-            self.api().post(&format!("{accounts}/{name}/token"), &json!({"spec": {}})).await?;
+        self.kubeconfig_of(namespace, name).await
+    }
+
+    /// The path of a kubeconfig for a service account that exists.
+    pub async fn kubeconfig_of(&self, namespace: &str, account: &str) -> Result<PathBuf> {
+        let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
+        let granted = self.api().post(&path, &json!({"spec": {}})).await?;
         let token =
             granted["status"]["token"].as_str().context("the API server granted no token")?;
         self.server.address.write_kubeconfig(&self.folder, token)

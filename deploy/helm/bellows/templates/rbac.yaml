@@ -1,0 +1,105 @@
+{{- $flags := .Values.flags | default dict }}
+{{- $policy := include "bellows.text" .Values.deschedulerPolicy }}
+{{- /* Releases of one name in two namespaces must not share a ClusterRole. */}}
+{{- $everywhere := print .Release.Namespace ":" .Release.Name }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "bellows.metadata" . | nindent 2 }}
+  annotations: {{ toJson .Values.serviceAccountAnnotations }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ toJson $everywhere }}
+  labels: {{ include "bellows.selector" . }}
+rules:
+  # What the scheduler's decisions depend on, and what recreates a pod.
+  - apiGroups: [""]
+    resources: [namespaces, persistentvolumeclaims, persistentvolumes, replicationcontrollers, services]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [daemonsets, replicasets, statefulsets]
+    verbs: [list, watch]
+  - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+  - apiGroups: [storage.k8s.io]
+    resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
+    verbs: [list, watch]
+  # Taints, drains and their events.
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, update]}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
+  {{- if contains "priorityThreshold" $policy }}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+  {{- end }}
+  {{- if regexMatch "KubernetesMetrics|metricsCollector" $policy }}
+  - {apiGroups: [metrics.k8s.io], resources: [nodes, pods], verbs: [list]}
+  {{- end }}
+  {{- if toJson .Values.schedulerConfigs | lower | contains "placementpolicy" }}
+  - apiGroups: [placement-policy.scheduling.x-k8s.io]
+    resources: [placementpolicies]
+    verbs: [list, watch]
+  {{- end }}
+  {{- if eq .Values.provider "kwok" }}
+  - {apiGroups: [""], resources: [nodes], verbs: [create, delete]}
+  {{- end }}
+  {{- if and (eq .Values.provider "clusterapi") (not .Values.cloudConfigSecret) }}
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machinedeployments, machinepools, machinesets]
+    verbs: [get, list]
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machinedeployments/scale, machinepools/scale, machinesets/scale]
+    verbs: [patch]
+  - {apiGroups: [cluster.x-k8s.io], resources: [machines], verbs: [get, list, update]}
+  # Each infrastructure provider has kinds of template of its own.
+  - {apiGroups: [infrastructure.cluster.x-k8s.io], resources: ["*"], verbs: [get]}
+  {{- end }}
+  {{- range .Values.extraRules }}
+  - {{ toJson . }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "bellows.metadata" . | nindent 2 }}
+rules:
+  # The right to create cannot be limited to a name.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [""], resources: [configmaps], verbs: [create]}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ get $flags "leader-elect-resource-name" | default "cluster-autoscaler" | toJson }}]
+    verbs: [get, update]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ get $flags "status-config-map-name" | default "cluster-autoscaler-status" | toJson }}]
+    verbs: [get, update]
+  {{- if get $flags "expander" | toJson | contains "priority" }}
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-autoscaler-priority-expander]
+    verbs: [get, list, watch]
+  {{- end }}
+  {{- if eq .Values.provider "kwok" }}
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [kwok-provider-config, kwok-provider-templates]
+    verbs: [get]
+  {{- end }}
+{{- range $kind, $name := dict "ClusterRole" $everywhere "Role" .Release.Name }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  name: {{ toJson $name }}
+  {{- if eq $kind "Role" }}
+  namespace: {{ toJson $.Release.Namespace }}
+  {{- end }}
+  labels: {{ include "bellows.selector" $ }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ toJson $name }}}
+subjects:
+  - kind: ServiceAccount
+    name: {{ toJson $.Release.Name }}
+    namespace: {{ toJson $.Release.Namespace }}
+{{- end }}
