@@ -18,6 +18,8 @@ pub(super) struct SavedCloud {
     gpu_label: Option<Sym>,
     #[serde(default)]
     claimed_nodes: BTreeMap<Sym, Sym>,
+    #[serde(default)]
+    has_unexamined_nodes: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -102,6 +104,7 @@ impl SavedCloud {
             groups: cloud.groups.iter().map(group).collect(),
             gpu_label: cloud.gpu_label.clone(),
             claimed_nodes: cloud.claimed_nodes.clone().into_iter().collect(),
+            has_unexamined_nodes: cloud.has_unexamined_nodes,
         }
     }
 
@@ -110,6 +113,7 @@ impl SavedCloud {
             groups: self.groups.iter().map(|group| group.restore(read_at)).collect(),
             gpu_label: self.gpu_label.clone(),
             claimed_nodes: self.claimed_nodes.clone().into_iter().collect(),
+            has_unexamined_nodes: self.has_unexamined_nodes,
         }
     }
 }
