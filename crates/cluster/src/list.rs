@@ -24,7 +24,7 @@ impl Kubernetes {
             }
             None => format!("{}?", collection(kind, "")),
         };
-        let is_optional = ![Kind::POD, Kind::NODE, Kind::BUDGET].contains(kind);
+        let is_optional = crate::watch::may_be_unserved(kind);
         let mut token = String::new();
         loop {
             let mut page = match self.api.get(&format!("{path}limit={PAGE}&continue={token}")).await

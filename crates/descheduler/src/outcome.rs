@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bellows_core::cluster::{ClusterError, Event, Evicted, EvictionOptions, Subject};
 use bellows_core::extender::Question;
-use bellows_core::{Pod, Sym, Time};
+use bellows_core::{Pod, Sym, Taint, Time};
 use bellows_scheduling::Snapshot;
 
 use crate::memory::Expectation;
@@ -59,15 +59,23 @@ pub enum Answer {
 }
 
 impl Eviction {
-    /// Whether the pod is still running and its destination still open, some time after the pass.
+    /// Whether the pod is still running, unchanged, and its destination still open, some time after the pass.
     pub fn is_still_sound(&self, snapshot: &Snapshot) -> bool {
         let is_open = |name: &Sym| {
             let node = snapshot.node_id(name).map(|id| snapshot.node(id));
-            node.is_some_and(|node| node.ready && !node.is_leaving())
+            let tolerates =
+                |taint: &Taint| !taint.repels() || self.pod.class.placement.tolerates(taint);
+            node.is_some_and(|node| {
+                node.ready
+                    && !node.is_leaving()
+                    && !node.unschedulable
+                    && node.taints.iter().all(tolerates)
+            })
         };
         let pod = snapshot.pod(self.pod.namespace(), &self.pod.name);
-        pod.is_some_and(|pod| pod.uid == self.pod.uid && !pod.is_terminating())
-            && self.destination.as_ref().is_none_or(is_open)
+        pod.is_some_and(|pod| {
+            pod.uid == self.pod.uid && pod.class == self.pod.class && !pod.is_terminating()
+        }) && self.destination.as_ref().is_none_or(is_open)
     }
 
     /// How to ask for it.

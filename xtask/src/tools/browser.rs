@@ -18,13 +18,16 @@ pub fn browser() -> Result<Option<PathBuf>> {
     let is_root = || Command::new("id").arg("-u").read().is_ok_and(|id| id.trim() == "0");
     if on_path("apt-get").is_some() && is_root() {
         eprintln!("installing the package chromium");
-        for words in [&["update"][..], &["install", "--yes", "--no-install-recommends", "chromium"]]
-        {
+        let steps = [&["update"][..], &["install", "--yes", "--no-install-recommends", "chromium"]];
+        let apt = |words: &[&str]| {
             Command::new("apt-get")
                 .arg("-qq")
                 .args(words)
                 .env("DEBIAN_FRONTEND", "noninteractive")
-                .run()?;
+                .run()
+        };
+        if let Err(error) = steps.into_iter().try_for_each(apt) {
+            eprintln!("warning: {error:#}");
         }
     }
     Ok(find())

@@ -11,8 +11,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use bellows_controller::{Observer, Outcome};
-use bellows_core::Clock;
 use bellows_core::provider::GroupId;
+use bellows_core::{Clock, keys};
 use bellows_planner::{
     CleanupAction, Gpus, GroupReport, Kept, Limits, Notice, Obstacle, Outlook, Plan, PriceSource,
     ScaleDown,
@@ -51,6 +51,20 @@ fn set(gauge: &GaugeVec, labels: &[&str], value: impl Into<f64>) {
 
 fn add(counter: &CounterVec, labels: &[&str], amount: usize) {
     counter.with_label_values(labels).inc_by(amount as f64);
+}
+
+/// Users' own keys are lumped together, since there is no end to them.
+fn taint_type(key: &str) -> &str {
+    match key.split_once('/').map_or(key, |(prefix, _)| prefix) {
+        keys::TO_BE_DELETED
+        | keys::DELETION_CANDIDATE
+        | "node.kubernetes.io"
+        | "node.cloudprovider.kubernetes.io" => key,
+        "startup-taint.cluster-autoscaler.kubernetes.io"
+        | "ignore-taint.cluster-autoscaler.kubernetes.io" => "startup-taint",
+        "status-taint.cluster-autoscaler.kubernetes.io" => "status-taint",
+        _ => "other",
+    }
 }
 
 impl Metrics {
@@ -241,6 +255,12 @@ impl State {
         let series = &self.series;
         set(&series.unneeded_nodes_count, &[], plan.unneeded().count() as f64);
         set(&series.scale_down_in_cooldown, &[], plan.cooling_down);
+        series.node_taints_count.reset();
+        let nodes =
+            plan.kept.iter().map(|(node, _)| node).chain(plan.removals.iter().map(|it| &it.node));
+        for taint in nodes.flat_map(|node| &node.taints) {
+            series.node_taints_count.with_label_values(&[taint_type(&taint.key)]).inc();
+        }
         let mut kept = HashMap::<_, u32>::new();
         plan.kept.iter().for_each(|(_, why)| *kept.entry(why.metric_label()).or_default() += 1);
         series.unremovable_nodes_count.reset();

@@ -44,6 +44,7 @@ series! {
     GaugeVec node_group_target_count [node_group] "A group's target size.";
     GaugeVec node_group_healthiness [node_group] "1 if few enough of a group's nodes are unready.";
     GaugeVec node_group_backoff_status [node_group, reason] "1 while a group rests after a failure.";
+    GaugeVec node_taints_count [r#type] "Taints on nodes, by key for Kubernetes' and the autoscaler's own.";
     GaugeVec hourly_cost [source] "The price of an hour of the groups' nodes, and whether it is an estimate.";
     GaugeVec last_removal_hourly_saving [reason] "What the latest removal saves an hour, net of its replacements.";
     CounterVec removal_hourly_savings_total [reason] "The same, added up over all removals that saved.";

@@ -10,6 +10,10 @@ use serde_json::{Value, json};
 
 use crate::rights;
 
+/// Longer than any test waits, so only a release can pass the lease on, and no slow machine loses it.
+pub const ENDLESS_LEASE: [&str; 2] =
+    ["--leader-elect-lease-duration=1h", "--leader-elect-renew-deadline=30m"];
+
 pub const QUICK_SCALE_DOWN: [&str; 6] = [
     "--scan-interval=1s",
     "--scale-down-unneeded-time=2s",

@@ -3,11 +3,8 @@
 use bellows_core::keys::TO_BE_DELETED;
 use bellows_testkit::Process;
 
-use crate::cluster::{Cluster, expect, is_stopping};
+use crate::cluster::{Cluster, ENDLESS_LEASE, expect, is_stopping};
 
-/// Longer than any test waits, so only a release can pass the lease on.
-const ENDLESS_LEASE: [&str; 2] =
-    ["--leader-elect-lease-duration=1h", "--leader-elect-renew-deadline=30m"];
 /// With nothing left to delete, every taint is one that was left behind.
 const NO_SCALE_DOWN: &str = "--scale-down-enabled=false";
 

@@ -4,7 +4,7 @@ use bellows_testkit::objects::With;
 use bellows_testkit::{JsonApi, path_of};
 use serde_json::{Value, json};
 
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, ENDLESS_LEASE};
 
 pub const ACCOUNT: &str = "bellows";
 /// How the log introduces a right that is missing.
@@ -71,7 +71,7 @@ fn to_json(&(verbs, group, resources, name): &Rule) -> Value {
 async fn a_missing_right_is_named_and_granting_it_needs_no_restart() {
     let cluster = Cluster::start().await;
     grant(cluster.api(), Some("poddisruptionbudgets")).await;
-    let mut bellows = cluster.bellows(&[]);
+    let mut bellows = cluster.bellows(&ENDLESS_LEASE);
     bellows.wait_for_log(&format!("{MISSING} list poddisruptionbudgets.policy")).await.unwrap();
 
     grant(cluster.api(), Some("pods/eviction")).await;

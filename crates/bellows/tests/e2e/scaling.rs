@@ -3,14 +3,14 @@
 use bellows_testkit::{objects, path_of};
 use serde_json::json;
 
-use crate::cluster::{Cluster, expect};
+use crate::cluster::{Cluster, ENDLESS_LEASE, expect};
 use crate::rights::MISSING;
 
 #[tokio::test]
 async fn up_from_zero_and_back_down_under_a_budget() {
     let cluster = Cluster::start().await;
     let api = cluster.api();
-    let mut bellows = cluster.bellows(&[]);
+    let mut bellows = cluster.bellows(&ENDLESS_LEASE);
     let budget = api.create(&objects::budget("web", 4)).await.unwrap();
     cluster.deploy_web(4, 2).await;
     cluster.wait_for_serving(&mut bellows, 4).await;

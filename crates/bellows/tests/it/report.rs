@@ -38,7 +38,7 @@ fn inspect(folder: &Path) -> Value {
         .arg("--host-resolver-rules=MAP * ~NOTFOUND")
         .args(is_root.then_some("--no-sandbox"))
         .arg(format!("--user-data-dir={}", folder.join("profile").display()))
-        .arg("--dump-dom")
+        .args(["--timeout=120000", "--dump-dom"])
         .arg(folder.join("inspector.html"))
         .output()
         .unwrap();

@@ -3,6 +3,8 @@
 mod reply;
 mod watcher;
 
+pub(crate) use watcher::may_be_unserved;
+
 use bellows_core::Change;
 use bellows_core::cluster::Watch;
 use bellows_core::pod::Detail;

@@ -21,8 +21,12 @@ const STEADY: Duration = Duration::from_secs(2);
 /// A resumed watch first replays what was missed. It has caught up once it pauses for this long.
 const CAUGHT_UP: Duration = Duration::from_millis(200);
 const COMPLAINT_INTERVAL: Duration = Duration::from_secs(60);
-/// Every cluster serves these, and to take a stray 404 for an empty list of them would be ruinous.
-const ALWAYS_SERVED: [&Kind; 3] = [&Kind::POD, &Kind::NODE, &Kind::BUDGET];
+
+/// Every cluster serves Kubernetes' basic groups, and to take a stray 404 for an empty list of one of
+/// their kinds would be ruinous.
+pub(crate) fn may_be_unserved(kind: &Kind) -> bool {
+    !["", "apps", "batch", "policy"].contains(&kind.group)
+}
 
 /// How old a list may be.
 #[derive(PartialEq)]
@@ -60,6 +64,8 @@ impl Watcher {
         protobuf: bool,
         output: mpsc::Sender<Vec<Change>>,
     ) -> Self {
+        // A lagging cache would hide what the last leader did, and it would be done again.
+        let is_decisive = [&Kind::POD, &Kind::NODE].contains(&watch.kind);
         Self {
             api,
             protobuf: protobuf && matches!(*watch.kind, Kind::POD | Kind::NODE),
@@ -68,7 +74,7 @@ impl Watcher {
             output,
             batch: Vec::new(),
             version: String::new(),
-            relist: Some(Freshness::Any),
+            relist: Some(if is_decisive { Freshness::Latest } else { Freshness::Any }),
             current: false,
             unserved: false,
             backoff: FIRST_BACKOFF,
@@ -221,7 +227,7 @@ impl Watcher {
     }
 
     fn is_unserved(&self, error: &ApiError) -> bool {
-        error.code() == Some(404) && !ALWAYS_SERVED.contains(&self.watch.kind)
+        error.code() == Some(404) && may_be_unserved(self.watch.kind)
     }
 
     async fn wait_until_served(&mut self) {

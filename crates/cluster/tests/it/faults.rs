@@ -47,10 +47,7 @@ async fn odd_json_objects_break_neither_the_list_nor_the_watch() -> Result<()> {
         object("typed", 1).with(json!({"spec": {"priority": "high"}})),
         object("deep", 1).with(json!({"spec": {"containers": deep}})),
     ]);
-    mock.expect("/api/v1/pods?resourceVersion=0 cluster-autoscaler")
-        .await?
-        .list("5", items)
-        .await?;
+    mock.expect("/api/v1/pods?resourceVersion= cluster-autoscaler").await?.list("5", items).await?;
     assert_eq!(
         understood(&feed.listed().await?)?,
         [("nulls", true), ("fields", true), ("phase", false), ("typed", false), ("deep", false)]

@@ -169,7 +169,8 @@ pub fn report_pass(cluster: &dyn Cluster, policy: &Policy, pass: &Descheduling) 
     log_pass(pass);
     let limited = pass.spared.iter().filter(|it| matches!(it.obstacle, Obstacle::Limit(_)));
     let events = limited.filter_map(|it| policy.failure_event(&it.pod, &it.obstacle));
-    events.for_each(|event| cluster.record(event));
+    // More would crowd the events of the evictions themselves out of the queue.
+    events.take(100).for_each(|event| cluster.record(event));
 }
 
 /// Logs what a pass could not do.

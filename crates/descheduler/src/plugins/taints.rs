@@ -52,7 +52,14 @@ impl Strategy for Taints {
             let pod = &candidate.pod;
             let Some(taint) = self.violated(pod, turn.node(candidate.node)) else { continue };
             let reason = format!("it does not tolerate the taint {taint}");
-            turn.relocate(&candidate, reason, Prediction::Scored, &|_, node| !violates(pod, node));
+            if pod.class.is_daemon() {
+                // It has no other node to be better off on.
+                turn.retire(&candidate, reason);
+            } else {
+                turn.relocate(&candidate, reason, Prediction::Scored, &|_, node| {
+                    !violates(pod, node)
+                });
+            }
         }
         Ok(())
     }

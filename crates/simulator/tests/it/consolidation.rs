@@ -147,7 +147,7 @@ const IDLE_GROUPS: &str = "
     nodeGroups: [{name: a, SMALL, size: 4, shutdownTime: 3m}, {name: b, SMALL, size: 2, shutdownTime: 3m}]";
 
 fn budget(nodes: Amount, groups: &[&str], reasons: &[RemovalReason]) -> impl FnOnce(&mut Settings) {
-    let groups = groups.iter().map(|pattern| pattern.parse().unwrap()).collect();
+    let groups = groups.iter().map(|pattern| pattern.parse().expect("a pattern")).collect();
     let budget = NodeBudget { nodes, groups, reasons: reasons.to_vec() };
     move |settings| settings.disruption.budgets.push(budget)
 }
