@@ -1,6 +1,5 @@
 //! Reads the objects of a kind once, whole, a page at a time.
 
-use bellows_core::Kind;
 use bellows_core::cluster::{ClusterError, Watch};
 use serde_json::Value;
 
