@@ -25,6 +25,7 @@ pub trait Filter: Send {
     /// Reverses an earlier [`pod_added`](Self::pod_added) with the same arguments.
     fn pod_removed(&mut self, _pod: &Pod, _node: Option<&Node>) {}
 
-    /// Whether the plugin would let the pod onto the node, and if not, why.
+    /// Whether the plugin would let the pod onto the node, and if not, why. One pod may stand
+    /// for all of its replicas, so judge it as a newcomer even if it has been placed.
     fn check(&self, pod: &Pod, node: &Node) -> Result<(), String>;
 }

@@ -90,12 +90,9 @@ impl Filter for PlacementPolicyFilter {
             Rule::Strict(target) => target,
         };
 
-        // The pod counts as one that waits for a node, whether or not it has one now.
-        let mut tally = *tally;
-        tally -= Tally::of(policy, self.census.get(pod));
-        tally.pods += 1;
-
-        let wants_selected = tally.on_selected_nodes < target.on_selected_nodes(tally.pods);
+        // A pod that has left its node on trial still counts, as one that waits.
+        let pods = tally.pods + i64::from(self.census.get(pod).is_none());
+        let wants_selected = tally.on_selected_nodes < target.on_selected_nodes(pods);
         match (wants_selected, policy.nodes.matches(&node.labels)) {
             (true, false) => {
                 Err(format!("PlacementPolicy {name} needs more pods on the nodes that it selects"))

@@ -61,7 +61,7 @@ fn the_target_is_a_count_or_a_percentage_rounded_down() {
 }
 
 #[test]
-fn a_trial_is_undone_and_a_pod_is_not_counted_against_itself() {
+fn a_trial_counts_until_it_is_undone() {
     let mut filter = PlacementPolicyFilter::default();
     set(&mut filter, "split", strict("Must", json!("50%")));
     let (first, second) = (pod("shop", 1), pod("shop", 2));
@@ -69,7 +69,7 @@ fn a_trial_is_undone_and_a_pod_is_not_counted_against_itself() {
     filter.pod_added(&second, None);
     filter.pod_added(&first, Some(&node("spot")));
     assert_eq!(allowed(&filter, &second), REGULAR);
-    assert_eq!(allowed(&filter, &first), SPOT);
+    assert_eq!(allowed(&filter, &first), REGULAR, "a placed pod stands for its next replica");
     filter.pod_removed(&first, Some(&node("spot")));
     assert_eq!(allowed(&filter, &second), SPOT);
     filter.pod_removed(&first, None);
