@@ -95,6 +95,15 @@ impl Kubernetes {
         self.api.client()
     }
 
+    /// The API server's version, such as `v1.34.3`; empty if it does not say.
+    pub async fn version(&self) -> String {
+        let reply = self.api.get("/version").await.unwrap_or_else(|error| {
+            tracing::warn!("cannot read the Kubernetes version, so none is assumed: {error}");
+            serde_json::Value::Null
+        });
+        reply["gitVersion"].as_str().unwrap_or_default().to_owned()
+    }
+
     /// Waits, no longer than `limit`, until the queued events are sent.
     pub async fn flush_events(&self, limit: Duration) {
         if tokio::time::timeout(limit, self.recorder.drained()).await.is_err() {

@@ -6,7 +6,7 @@ use bellows_core::{Pod, Resources};
 
 use crate::filters::{AffinityRules, SpreadRules, resources};
 use crate::index::{ClassId, Index, World};
-use crate::profiles::{Plugin, Profile};
+use crate::profiles::{Plugin, Profile, Release};
 use crate::snapshot::Objects;
 use crate::{Refusal, Snapshot};
 
@@ -24,6 +24,7 @@ pub struct Query {
 /// The part of a query that the pods of a class share.
 pub(crate) struct Rules {
     pub profile: Arc<Profile>,
+    pub release: Release,
     /// A reason that holds for every node.
     pub refusal: Option<Refusal>,
     pub requests: Resources,
@@ -44,6 +45,11 @@ impl Query {
     pub fn requests(&self) -> &Resources {
         &self.rules.requests
     }
+
+    /// Whether a compiled-in filter judges the pod. Placing one pod may then open a node to the next.
+    pub fn has_custom_filters(&self) -> bool {
+        !self.rules.custom_filters.is_empty()
+    }
 }
 
 impl Snapshot {
@@ -60,7 +66,8 @@ impl Snapshot {
         });
         let rules = cached.cloned().unwrap_or_else(|| {
             let profile = self.profiles.of(&pod.class);
-            let mut rules = Rules::new(pod, profile, index, world, &self.objects);
+            let mut rules =
+                Rules::new(pod, profile, self.profiles.release, index, world, &self.objects);
             let custom = self.custom_filters.iter().enumerate();
             let enabled = custom.filter(|(_, filter)| profile.enables(filter.name()));
             rules.custom_filters = enabled.map(|(at, _)| at).collect();
@@ -85,6 +92,7 @@ impl Rules {
     fn new(
         pod: &Pod,
         profile: &Arc<Profile>,
+        release: Release,
         index: &mut Index,
         world: World,
         objects: &Objects,
@@ -93,13 +101,14 @@ impl Rules {
         let unmodelled = class.has_resource_claims.then_some(Refusal::ResourceClaims);
         Self {
             profile: profile.clone(),
+            release,
             refusal: class.not_understood.clone().map(Refusal::PodNotUnderstood).or(unmodelled),
             requests: if profile.filters(Plugin::NodeResourcesFit) {
                 profile.fit.checked(&class.requests)
             } else {
                 Resources::default()
             },
-            affinity: AffinityRules::new(pod, profile, index, world),
+            affinity: AffinityRules::new(pod, profile, release, index, world),
             spread: SpreadRules::new(pod, profile, index, world, objects),
             custom_filters: Vec::new(),
             selectors_version: objects.selectors_version,

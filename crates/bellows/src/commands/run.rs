@@ -66,6 +66,9 @@ async fn autoscale(
     let Some(provider) = process.stop.run_until_cancelled(build).await.transpose()? else {
         return Ok(());
     };
+    let Some(version) = process.stop.run_until_cancelled(cluster.version()).await else {
+        return Ok(());
+    };
     let cloud = provider.cloud.clone();
     let expander = loaded.expander.map(|it| Arc::new(it) as Arc<dyn ExternalExpander>);
     let extenders = Arc::new(ExtenderClient::new(&cluster, loaded.profiles.clone()));
@@ -76,7 +79,7 @@ async fn autoscale(
     });
     let controller = Controller {
         settings: config.controller.clone(),
-        snapshot: Snapshot::new(loaded.profiles, loaded.filters),
+        snapshot: Snapshot::new(loaded.profiles.for_version(&version), loaded.filters),
         cluster: cluster.clone(),
         provider,
         clock: Arc::new(SystemClock),

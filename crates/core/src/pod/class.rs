@@ -71,6 +71,8 @@ pub struct HostPort {
     pub protocol: Sym,
     /// The number.
     pub port: i32,
+    /// Whether a sidecar binds it, and not a regular container.
+    pub of_sidecar: bool,
 }
 
 /// A network disk named in the pod's own spec.

@@ -138,9 +138,12 @@ fn named_resources(spec: &api::PodSpec) -> Vec<Sym> {
 fn host_ports(spec: &api::PodSpec) -> Vec<HostPort> {
     let sidecars =
         spec.init_containers.iter().filter(|container| container.restart_policy == "Always");
-    let ports = sidecars.chain(&spec.containers).flat_map(|container| &container.ports);
+    let containers =
+        sidecars.map(|it| (it, true)).chain(spec.containers.iter().map(|it| (it, false)));
+    let ports =
+        containers.flat_map(|(it, of_sidecar)| it.ports.iter().map(move |port| (port, of_sidecar)));
     ports
-        .filter_map(|source| {
+        .filter_map(|(source, of_sidecar)| {
             let port = if source.host_port == 0 && spec.host_network {
                 source.container_port
             } else {
@@ -154,6 +157,7 @@ fn host_ports(spec: &api::PodSpec) -> Vec<HostPort> {
                     &source.protocol
                 }),
                 port,
+                of_sidecar,
             })
         })
         .collect()

@@ -8,7 +8,7 @@ use bellows_core::{LabelSet, Pod, Sym};
 use super::{Check, Verdict};
 use crate::Refusal;
 use crate::index::{CounterId, CounterKey, Index, Role, World, all_match};
-use crate::profiles::{Plugin, Profile};
+use crate::profiles::{Plugin, Profile, Release};
 
 /// The counters of the pods that a pod's own terms select.
 #[derive(Default)]
@@ -23,7 +23,13 @@ pub(crate) struct AffinityRules {
 }
 
 impl AffinityRules {
-    pub fn new(pod: &Pod, profile: &Profile, index: &mut Index, world: World) -> Self {
+    pub fn new(
+        pod: &Pod,
+        profile: &Profile,
+        release: Release,
+        index: &mut Index,
+        world: World,
+    ) -> Self {
         let placement = &pod.class.placement;
         let mut counter = |terms: &[AffinityTerm], by: &AffinityTerm| {
             let key = CounterKey { terms: terms.to_vec(), ..CounterKey::of(by, Role::Selected) };
@@ -31,14 +37,16 @@ impl AffinityRules {
         };
         let mut rules = Self::default();
         if profile.filters(Plugin::InterPodAffinity) {
-            let (near, away) = (&placement.affinity.required, &placement.anti_affinity.required);
+            let [near, away] = &[&placement.affinity, &placement.anti_affinity].map(|it| {
+                it.required.iter().map(|term| release.own_term(term)).collect::<Vec<_>>()
+            });
             rules.near = near.iter().map(|term| counter(near, term)).collect();
             rules.selects_itself = all_match(near, pod, world.namespaces);
             rules.away = away.iter().map(|term| counter(slice::from_ref(term), term)).collect();
         }
         if profile.weight(Plugin::InterPodAffinity) > 0 {
             rules.preferred = CounterKey::preferences(placement)
-                .map(|(weight, term)| (weight, counter(slice::from_ref(term), term)))
+                .map(|(weight, term)| (weight, counter(&[release.own_term(term)], term)))
                 .collect();
         }
         rules.reads_pod_labels = rules.near.iter().any(|id| index.counter(*id).selects_by_pod);
@@ -78,22 +86,46 @@ pub(super) fn check(check: &Check) -> Verdict {
             return Err(Refusal::ExistingAntiAffinity(key_of(check, *id)));
         }
     }
-    // A nominated pod can break a rule, but is not relied on to meet one.
+    check_nominated(check)
+}
+
+/// A nominated pod can break a rule, but is not relied on to meet one.
+fn check_nominated(check: &Check) -> Verdict {
+    let Check { query, index, .. } = check;
+    let rules = &query.rules.affinity;
+    let is_repelled = |id: &CounterId| {
+        let counter = index.counter(*id);
+        !counter.is_empty() && counter.selects(&query.pod, check.namespaces)
+    };
+    // The scheduler skips the plugin, before it looks at nominated pods, if no other rule applies.
+    let is_skipped = || {
+        rules.near.is_empty()
+            && rules.away.is_empty()
+            && !index.class(query.class).repelled_by.iter().any(is_repelled)
+    };
+    if check.nominated.is_empty() || is_skipped() {
+        return Ok(());
+    }
     for other in check.nominated {
-        if let Some(key) = repels(check, &query.pod, other) {
+        let own = rules.away.iter().flat_map(|id| &index.counter(*id).key.terms);
+        if let Some(key) = repels(check, own, other) {
             return Err(Refusal::PodAntiAffinity(key.clone()));
         }
-        if let Some(key) = repels(check, other, &query.pod) {
+        if let Some(key) = repels(check, &other.class.placement.anti_affinity.required, &query.pod)
+        {
             return Err(Refusal::ExistingAntiAffinity(key.clone()));
         }
     }
     Ok(())
 }
 
-/// The topology key by which `pod` refuses to share the node with `other`.
-fn repels<'a>(check: &Check, pod: &'a Pod, other: &Pod) -> Option<&'a Sym> {
-    let terms = pod.class.placement.anti_affinity.required.iter();
-    (terms.filter(|term| all_match(slice::from_ref(term), other, check.namespaces)))
+/// The topology key by which one of the terms keeps `pod` off the node.
+fn repels<'a>(
+    check: &Check,
+    terms: impl IntoIterator<Item = &'a AffinityTerm>,
+    pod: &Pod,
+) -> Option<&'a Sym> {
+    (terms.into_iter().filter(|term| all_match(slice::from_ref(term), pod, check.namespaces)))
         .map(|term| &term.topology_key)
         .find(|key| check.state.node.labels.label(key).is_some())
 }

@@ -1,5 +1,6 @@
 //! What only one pod on a node may hold: NodePorts, and the disks of VolumeRestrictions.
 
+use bellows_core::Pod;
 use bellows_core::pod::{Disk, DiskKind, HostPort};
 
 use super::{Check, Verdict};
@@ -8,8 +9,9 @@ use crate::profiles::Plugin;
 
 #[inline]
 pub(super) fn check_ports(check: &Check) -> Verdict {
-    for wanted in &check.query.pod.class.ports {
-        let mut held = check.neighbours().flat_map(|pod| &pod.class.ports);
+    let is_seen = |port: &&HostPort| check.query.rules.release.sees(port);
+    for wanted in check.query.pod.class.ports.iter().filter(is_seen) {
+        let mut held = check.neighbours().flat_map(|pod| &pod.class.ports).filter(is_seen);
         if check.runs(Plugin::NodePorts) && held.any(|port| ports_collide(wanted, port)) {
             return Err(Refusal::HostPort(wanted.port));
         }
@@ -26,6 +28,13 @@ pub(super) fn check_disks(check: &Check) -> Verdict {
         }
     }
     Ok(())
+}
+
+/// Whether the pod names a disk of a kind that two pods cannot always share.
+pub(super) fn has_exclusive_disk(pod: &Pod) -> bool {
+    use DiskKind::{AwsElasticBlockStore, GcePersistentDisk, Iscsi, Rbd};
+    let mut kinds = pod.class.disks.iter().map(|disk| disk.kind);
+    kinds.any(|kind| matches!(kind, AwsElasticBlockStore | GcePersistentDisk | Iscsi | Rbd))
 }
 
 fn ports_collide(a: &HostPort, b: &HostPort) -> bool {

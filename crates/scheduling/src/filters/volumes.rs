@@ -1,5 +1,6 @@
 //! The plugins that read claims and volumes.
 
+use super::exclusive::has_exclusive_disk;
 use super::{Check, Verdict};
 use crate::Refusal;
 use crate::profiles::Plugin;
@@ -24,15 +25,30 @@ pub(super) fn check(check: &Check, storage: &Storage) -> Verdict {
         return Ok(());
     }
     check_topology(check, storage, Trials::Heed)?;
-    if check.runs(Plugin::VolumeRestrictions)
-        && let Some(claim) = storage.contested_claim(pod, check.nominated)
-    {
-        return Err(Refusal::ClaimInUse(claim.clone()));
+    if check.runs(Plugin::VolumeRestrictions) {
+        for mount in pod.claims().iter().filter(|mount| !mount.ephemeral) {
+            storage.claim_of(pod, mount)?;
+        }
+        // Without such a disk, the scheduler is done with the plugin before it looks at nominated pods.
+        let nominated = if has_exclusive_disk(pod) { check.nominated } else { &[] };
+        if let Some(claim) = storage.contested_claim(pod, nominated) {
+            return Err(Refusal::ClaimInUse(claim.clone()));
+        }
     }
-    if check.runs(Plugin::NodeVolumeLimits)
-        && let Some(driver) = storage.exhausted_driver(pod, check.state, check.neighbours())
-    {
-        return Err(Refusal::VolumeLimit(driver.clone()));
+    if check.runs(Plugin::NodeVolumeLimits) {
+        for mount in pod.claims().iter().filter(|mount| !mount.to_be_created) {
+            storage.claim_of(pod, mount)?;
+        }
+        // A nominated pod takes up attachments, but is not relied on to share one.
+        let without_nominated = || {
+            let present = check.state.users_of_ports_or_volumes.iter();
+            (!check.nominated.is_empty())
+                .then(|| storage.exhausted_driver(pod, check.state, present))?
+        };
+        let exhausted = storage.exhausted_driver(pod, check.state, check.neighbours());
+        if let Some(driver) = exhausted.or_else(without_nominated) {
+            return Err(Refusal::VolumeLimit(driver.clone()));
+        }
     }
     Ok(())
 }

@@ -5,6 +5,7 @@ mod extender;
 mod file;
 mod plugins;
 mod profile;
+mod release;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use bellows_core::{PodClass, Sym};
 pub use extender::{ExtenderConfig, ExtenderTls};
 pub(crate) use plugins::Plugin;
 pub(crate) use profile::{Fit, Profile, Strategy};
+pub(crate) use release::Release;
 
 const DEFAULT_SCHEDULER: &str = "default-scheduler";
 
@@ -30,6 +32,7 @@ pub struct ConfigError {
 pub struct Profiles {
     stock: Arc<Profile>,
     named: BTreeMap<Sym, Arc<Profile>>,
+    pub(crate) release: Release,
 }
 
 impl Profiles {
@@ -51,6 +54,12 @@ impl Profiles {
             }
         }
         Ok(profiles)
+    }
+
+    /// Follows the known peculiarities of this Kubernetes version, such as `v1.34.3`.
+    #[must_use]
+    pub fn for_version(self, version: &str) -> Self {
+        Self { release: Release::parse(version), ..self }
     }
 
     /// Whether this is the default scheduler, or one that a file describes.

@@ -5,6 +5,7 @@ mod topology;
 
 use bellows_core::{Effect, Node};
 
+use crate::index::World;
 use crate::profiles::Plugin;
 use crate::{NodeId, Query, Snapshot};
 
@@ -38,7 +39,8 @@ impl Snapshot {
         add(Plugin::NodeAffinity, &|| {
             relative(states().map(|it| preference(query, &it.node)).collect())
         });
-        add(Plugin::PodTopologySpread, &|| topology::spread(query, index, feasible));
+        let world = World { nodes: &self.nodes, namespaces: &self.objects.namespaces };
+        add(Plugin::PodTopologySpread, &|| topology::spread(query, index, world, feasible));
         add(Plugin::InterPodAffinity, &|| {
             topology::affinity(query, index, &self.objects.namespaces, feasible)
         });

@@ -3,12 +3,12 @@
 use rustc_hash::FxHashSet;
 
 use super::MAX_SCORE;
-use crate::index::{Index, Role};
+use crate::index::{Index, Role, World, all_match};
 use crate::snapshot::Namespaces;
 use crate::{NodeId, Query};
 
 /// Favours nodes whose domains hold few of the pod's kind.
-pub(super) fn spread(query: &Query, index: &Index, nodes: &[NodeId]) -> Vec<i64> {
+pub(super) fn spread(query: &Query, index: &Index, world: World, nodes: &[NodeId]) -> Vec<i64> {
     let rules = &query.rules.spread;
     if rules.preferred.is_empty() {
         return Vec::new();
@@ -32,7 +32,13 @@ pub(super) fn spread(query: &Query, index: &Index, nodes: &[NodeId]) -> Vec<i64>
         .collect();
     let crowding = |id: NodeId| {
         let parts = rules.preferred.iter().zip(&weights).filter_map(|(rule, weight)| {
-            let count = index.count_near(rule.counter, id)?;
+            let mut count = index.count_near(rule.counter, id)?;
+            // Hosts are scored node by node, even if two nodes carry one host name.
+            if rule.by_host && count > 0 {
+                let terms = &index.counter(rule.counter).key.terms;
+                let pods = world.nodes[id].pods.iter().filter(|pod| !pod.is_terminating());
+                count = pods.filter(|pod| all_match(terms, pod, world.namespaces)).count() as i32;
+            }
             Some(f64::from(count) * weight + f64::from(rule.max_skew) - 1.0)
         });
         parts.sum::<f64>().round() as i64

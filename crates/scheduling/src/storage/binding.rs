@@ -65,10 +65,9 @@ impl Storage {
     /// How the pod's unbound claims would be met on the node, or why a claim cannot be.
     pub fn bind(&self, site: Site) -> Result<Bindings, Refusal> {
         let mut unbound = SmallVec::<[Unbound; 2]>::new();
+        // As in the scheduler, a claim that is mounted twice must be met twice.
         for mount in site.pod.claims() {
-            if unbound.iter().all(|it| it.mount.name != mount.name) {
-                unbound.extend(self.examine(site, mount)?);
-            }
+            unbound.extend(self.examine(site, mount)?);
         }
         // Small claims choose first, so that they leave the large volumes.
         unbound.sort_by_key(|it| it.claim.size);
@@ -87,13 +86,13 @@ impl Storage {
     /// Checks a claim as far as its state decides, and returns it if it still needs a volume.
     fn examine<'a>(&'a self, site: Site, mount: &'a Mount) -> Result<Option<Unbound<'a>>, Refusal> {
         let name = || mount.name.clone();
-        let claim = self.claims.get(&claim_key(site.pod, mount));
         if mount.to_be_created {
+            let claim = self.claims.get(&claim_key(site.pod, mount));
             // It will ask for what its predecessor did. Without one, nothing is known of it.
             return Ok(claim.map(|claim| Unbound { mount, claim, provisioning: false }));
         }
-        let claim = claim.ok_or_else(|| Refusal::ClaimMissing(name()))?;
-        if claim.unusable || (mount.ephemeral && claim.controller != Some(site.pod.uid)) {
+        let claim = self.claim_of(site.pod, mount)?;
+        if claim.unusable {
             return Err(Refusal::ClaimUnusable(name()));
         }
         let heeded = site.trials == Trials::Heed && claim.volume.is_none();
@@ -225,8 +224,7 @@ impl Storage {
         };
         for mount in pod.claims().iter().filter(|mount| !mount.ephemeral) {
             let name = || mount.name.clone();
-            let claim = self.claims.get(&claim_key(pod, mount));
-            let claim = claim.ok_or_else(|| Refusal::ClaimMissing(name()))?;
+            let claim = self.claim_of(pod, mount)?;
             if claim.volume.is_none() && self.class(claim).is_some_and(|it| it.waits_for_consumer) {
                 continue;
             }

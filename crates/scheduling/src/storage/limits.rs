@@ -1,5 +1,6 @@
 //! NodeVolumeLimits: how many volumes a CSI driver can attach to a node.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use bellows_core::pod::Claim as Mount;
@@ -12,7 +13,7 @@ use crate::snapshot::NodeState;
 /// What tells one volume of a driver from another.
 #[derive(PartialEq, Eq, Hash)]
 enum Handle<'a> {
-    Volume(&'a str),
+    Volume(Cow<'a, str>),
     /// The volume that this namespace's claim has yet to get.
     Awaited(&'a Sym, &'a Mount),
 }
@@ -41,7 +42,7 @@ impl Storage {
             // A volume that is attached without a pod counts, even against the pod that wants it.
             held.extend(attachments.iter().filter(|it| it.driver == *driver).filter_map(|it| {
                 let volume = self.volumes.get(&it.volume).filter(|it| it.migrated.is_none())?;
-                Some(Handle::Volume(&volume.attached_by.as_ref()?.1))
+                Some(Handle::Volume(volume.attached_by.as_ref()?.1.as_str().into()))
             }));
             !wanted.is_empty() && held.len() + wanted.len() > *limit
         };
@@ -55,7 +56,7 @@ impl Storage {
             match bound.and_then(|volume| self.volumes.get(volume)) {
                 Some(volume) => {
                     let (by, handle) = volume.attached_by.as_ref()?;
-                    (by == driver).then_some(Handle::Volume(handle))
+                    (by == driver).then_some(Handle::Volume(handle.as_str().into()))
                 }
                 None => (self.class(claim)?.driver == *driver)
                     .then_some(Handle::Awaited(pod.namespace(), mount)),

@@ -1,7 +1,9 @@
 //! Kubernetes' in-tree volume sources, which CSI drivers have taken over.
 
+use std::borrow::Cow;
+
 use bellows_core::pod::{Disk, DiskKind};
-use bellows_core::{NodeSelector, NodeSelectorTerm, Operator, Requirement, Sym, keys};
+use bellows_core::{Labels, NodeSelector, NodeSelectorTerm, Operator, Requirement, Sym, keys};
 use serde_json::Value;
 
 use super::records::text;
@@ -60,25 +62,37 @@ pub(super) fn driver_of(provisioner: &str) -> &str {
 }
 
 /// The driver and handle of a disk that a pod names itself.
-pub(crate) fn attached_by(disk: &Disk) -> Option<(&'static str, &str)> {
+pub(crate) fn attached_by(disk: &Disk) -> Option<(&'static str, Cow<'_, str>)> {
     let source = MIGRATED.iter().find(|it| it.kind == disk.kind)?;
-    Some((source.driver, source.handle(&disk.id)))
+    Some((source.driver, source.handle(&disk.id, None)))
 }
 
 impl InTree {
     /// The in-tree source of a volume, and its handle.
-    pub fn of_volume(spec: &Value) -> Option<(&'static Self, Sym)> {
+    pub fn of_volume(spec: &Value, labels: &Labels) -> Option<(&'static Self, Sym)> {
+        let zones = labels.get(keys::BETA_ZONE).or(labels.get(keys::ZONE));
         MIGRATED.iter().find_map(|it| {
             let id = text(&spec[it.source.0][it.source.1])?;
-            Some((it, it.handle(&id).into()))
+            Some((it, Sym::new(&it.handle(&id, zones))))
         })
     }
 
-    fn handle<'a>(&self, id: &'a str) -> &'a str {
+    fn handle<'a>(&self, id: &'a str, zones: Option<&str>) -> Cow<'a, str> {
         match (self.kind, id.rsplit_once('/')) {
             // The ID may be written as a URL, with the zone before it.
-            (DiskKind::AwsElasticBlockStore, Some((_, id))) => id,
-            _ => id,
+            (DiskKind::AwsElasticBlockStore, Some((_, id))) => id.into(),
+            // A disk's name is its own only within its zone, or its region if it spans zones.
+            (DiskKind::GcePersistentDisk, _) => match zones.map(|it| (it, it.split_once("__"))) {
+                None => format!("projects/UNSPECIFIED/zones/UNSPECIFIED/disks/{id}").into(),
+                Some((zone, None)) => {
+                    format!("projects/UNSPECIFIED/zones/{zone}/disks/{id}").into()
+                }
+                Some((_, Some((zone, _)))) => {
+                    let region = zone.rsplit_once('-').map_or(zone, |(region, _)| region);
+                    format!("projects/UNSPECIFIED/regions/{region}/disks/{id}").into()
+                }
+            },
+            _ => id.into(),
         }
     }
 
@@ -93,14 +107,18 @@ impl InTree {
         let zone_keys = [keys::ZONE, keys::BETA_ZONE];
         let requirements = || terms.iter().flat_map(|term| term.labels.requirements());
         let required = zone_keys.into_iter().find(|key| requirements().any(|it| it.key == *key));
-        let labelled = labels.iter().find(|(key, _)| zone_keys.contains(&key.as_str()));
-        let Some(old_key) = required.or(labelled.map(|(key, _)| key.as_str())) else {
+        let label = |key: &str| labels.iter().find(|(known, _)| *known == key);
+        let Some(old_key) = required.or(zone_keys.into_iter().find(|key| label(key).is_some()))
+        else {
             return affinity.clone();
         };
-        let added = (labelled.filter(|_| required.is_none()))
+        let names_zones = requirements().any(|it| it.key == old_key && !it.values.is_empty());
+        let added = (label(old_key).filter(|_| !names_zones))
             .map(|(_, zones)| Requirement::new(zone_key.into(), Operator::In, zones.clone()));
         let rename = |it: &Requirement| match it.key.as_str() {
-            key if key == old_key => Requirement { key: zone_key.into(), ..it.clone() },
+            key if key == old_key && names_zones => {
+                Requirement { key: zone_key.into(), ..it.clone() }
+            }
             keys::BETA_REGION if old_key == keys::BETA_ZONE => {
                 Requirement { key: keys::REGION.into(), ..it.clone() }
             }

@@ -16,6 +16,7 @@ use serde_json::Value;
 
 pub(crate) use binding::{Assumption, AssumptionKey, Site, Trials};
 
+use crate::Refusal;
 use crate::snapshot::NodeState;
 use records::{Attachment, Capacity, Claim, Class, CsiNode, Volume};
 use shelves::{Reach, Shelves, reaches};
@@ -97,6 +98,17 @@ impl Storage {
 
     pub fn class_of(&self, namespace: &Sym, claim: &Sym) -> Option<Sym> {
         self.claims.get(&(namespace.clone(), claim.clone()))?.terms.class.clone()
+    }
+
+    /// The claim behind a mount. An ephemeral volume's must have been made for this very pod.
+    pub fn claim_of(&self, pod: &Pod, mount: &Mount) -> Result<&Claim, Refusal> {
+        match self.claims.get(&claim_key(pod, mount)) {
+            None => Err(Refusal::ClaimMissing(mount.name.clone())),
+            Some(claim) if mount.ephemeral && claim.controller != Some(pod.uid) => {
+                Err(Refusal::ClaimUnusable(mount.name.clone()))
+            }
+            Some(claim) => Ok(claim),
+        }
     }
 
     /// Notes that a pod has come to a node, or with a `change` of -1 has left it.

@@ -158,7 +158,7 @@ impl Volume {
         let zones = zones(&labels);
         let claim = &spec["claimRef"];
         let claim_key = || ["namespace", "name"].map(|it| text(&claim[it]).unwrap_or_default());
-        let in_tree = InTree::of_volume(spec);
+        let in_tree = InTree::of_volume(spec, &labels);
         let csi = text(&spec["csi"]["driver"]).zip(text(&spec["csi"]["volumeHandle"]));
         Self {
             name: name.into(),

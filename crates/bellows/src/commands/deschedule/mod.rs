@@ -40,7 +40,7 @@ pub fn main(arguments: &[String]) -> Result<()> {
     policy.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
     config.connection.check()?;
     let filters = bellows_builder::filters();
-    let snapshot = Snapshot::new(load_profiles(&config.scheduler_files, &filters)?, filters);
+    let profiles = load_profiles(&config.scheduler_files, &filters)?;
     let metrics = Arc::new(DeschedulingMetrics::new()?.with_build_info()?);
     let reporting = Reporting {
         write_status: false,
@@ -52,6 +52,7 @@ pub fn main(arguments: &[String]) -> Result<()> {
         let cluster = Kubernetes::connect(&config.connection, reporting)?;
         https::serve(process, &config.serving, metrics.clone())?;
         let passes = async {
+            let snapshot = Snapshot::new(profiles.for_version(&cluster.version().await), filters);
             let view = View::open(&cluster, &policy, snapshot).await?;
             Passes::new(&config, &cluster, &metrics, policy, view).run().await
         };
