@@ -8,3 +8,4 @@ mod cluster;
 mod leadership;
 mod rights;
 mod scaling;
+mod schedulers;

@@ -7,6 +7,8 @@ use bellows_testkit::objects::{self, With};
 use bellows_testkit::{ControlPlane, JsonApi, Kubelet, Process, wait_until};
 use serde_json::{Value, json};
 
+use crate::cluster::expect;
+
 /// A node with room for every pod, an empty group of spot nodes that each hold two, and the stock
 /// scheduler with one extender.
 struct Cluster {
@@ -24,14 +26,7 @@ impl Cluster {
         let api = plane.api().clone();
         let sample = objects::node("sample", "4", "16Gi")
             .with(json!({"metadata": {"labels": {"pool": "spot"}}}));
-        let config = "{readNodesFrom: configmap, nodegroups: {fromNodeLabelKey: pool}, nodes: {skipTaint: true}}";
-        for map in [
-            objects::config_map("kwok-provider-config", json!({"config": config})),
-            objects::config_map(
-                "kwok-provider-templates",
-                json!({"templates": sample.to_string()}),
-            ),
-        ] {
+        for map in objects::kwok_settings("pool", &[sample]) {
             api.create(&map).await.unwrap();
         }
         api.create(&objects::node("regular", "64", "256Gi")).await.unwrap();
@@ -69,14 +64,10 @@ impl Cluster {
         let mut command = self.plane.bellows_from(binary, self.plane.kubeconfig());
         command.args(["--cloud-provider=kwok", "--scan-interval=1s", "--scheduler-config-file"]);
         command.arg(self.plane.write("profiles.json", &config.to_string()).unwrap());
-        let mut bellows =
-            self.plane.spawn("bellows", command.env("POD_NAMESPACE", "default")).unwrap();
-        wait_until("every pod to run", async || {
-            bellows.ensure_running()?;
-            Ok(replicas == count("/api/v1/pods?fieldSelector=status.phase=Running").await)
-        })
-        .await
-        .unwrap();
+        let mut bellows = self.plane.spawn("bellows", &mut command).unwrap();
+        let running =
+            async || replicas == count("/api/v1/pods?fieldSelector=status.phase=Running").await;
+        expect(&mut bellows, "every pod to run", running).await;
         (
             count("/api/v1/pods?fieldSelector=spec.nodeName!=regular").await,
             count("/api/v1/nodes?labelSelector=pool=spot").await,
