@@ -1,0 +1,105 @@
+//! Asks the model what the scheduler was asked, in the same order.
+
+use std::cmp::Reverse;
+use std::fmt;
+
+use anyhow::{Context, Result};
+use bellows_core::Sym;
+use bellows_scheduling::{NodeId, Snapshot};
+
+use crate::Report;
+use crate::profiles::UNFILTERED;
+use crate::recorder::Observed;
+
+/// A pod and a node on which the two sides differ.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Disagreement {
+    /// The name of the probe.
+    pub pod: String,
+    pub(crate) node: String,
+    pub(crate) profile: String,
+    pub(crate) difference: Difference,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Difference {
+    OnlyWeAccept,
+    OnlyWeRefuse(String),
+    PickedBelowOurBest { score: i64, best: i64 },
+}
+
+impl fmt::Display for Disagreement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "pod {} ({}) on node {}: ", self.pod, self.profile, self.node)?;
+        match &self.difference {
+            Difference::OnlyWeAccept => write!(f, "the scheduler refuses, and we accept"),
+            Difference::OnlyWeRefuse(why) => {
+                write!(f, "the scheduler accepts, and we refuse: {why}")
+            }
+            Difference::PickedBelowOurBest { score, best } => {
+                write!(
+                    f,
+                    "the scheduler picks it, and we score it {score} against a best of {best}"
+                )
+            }
+        }
+    }
+}
+
+pub(crate) fn compare(
+    mut snapshot: Snapshot,
+    observed: &Observed,
+    report: &mut Report,
+) -> Result<()> {
+    let nodes: Vec<NodeId> = snapshot.nodes().collect();
+    let probes = snapshot.unbound_pods().filter(|pod| pod.class.scheduler_name != UNFILTERED);
+    let mut probes: Vec<_> = probes.cloned().collect();
+    probes.sort_by_key(|pod| Reverse(pod.class.priority));
+
+    for pod in probes {
+        let profile = pod.class.scheduler_name.as_str();
+        let differ = |node: &str, difference| Disagreement {
+            pod: pod.name.to_string(),
+            node: node.to_owned(),
+            profile: profile.to_owned(),
+            difference,
+        };
+        let query = snapshot.prepare(&pod);
+        let offered = observed.feasible.get(&*pod.name);
+        let mut feasible = Vec::new();
+        for &id in &nodes {
+            let name = snapshot.node(id).name.as_str();
+            let theirs = offered.is_some_and(|offered| offered.contains(name));
+            feasible.extend(theirs.then_some(id));
+            let ours = snapshot.check(&query, id);
+            report.count_verdict(profile, ours.as_ref().err().map(|refusal| refusal.filter()));
+            match (ours, theirs) {
+                (Ok(()), false) => {
+                    report.disagreements.push(differ(name, Difference::OnlyWeAccept))
+                }
+                (Err(why), true) => {
+                    report
+                        .disagreements
+                        .push(differ(name, Difference::OnlyWeRefuse(why.to_string())));
+                }
+                _ => {}
+            }
+        }
+
+        let Some(Some(pick)) = observed.picks.get(&*pod.name) else { continue };
+        let at = (feasible.iter().position(|id| snapshot.node(*id).name == Sym::new(pick)))
+            .with_context(|| format!("the scheduler picked {pick}, which it had not offered"))?;
+        if feasible.len() > 1 {
+            let scores = snapshot.scores(&query, &feasible);
+            let (score, best) = (scores[at], scores.iter().copied().max().unwrap_or_default());
+            report.count_pick(profile, score, &scores);
+            if score < best {
+                report
+                    .missed_picks
+                    .push(differ(pick, Difference::PickedBelowOurBest { score, best }));
+            }
+        }
+        snapshot.place(&pod, feasible[at]);
+    }
+    Ok(())
+}

@@ -1,0 +1,22 @@
+//! Compares the model of the scheduler with a real kube-scheduler, on seeded random clusters.
+//!
+//! A [`Case`] is stored in an API server, and a fresh scheduler works through its waiting pods, the
+//! *probes*, in order of priority. An extender records which nodes passed the filters. It refuses
+//! them all, except for probes that are meant to be placed: for those it records the pick.
+
+mod case;
+mod compare;
+mod generate;
+mod lab;
+mod profiles;
+mod recorder;
+mod report;
+mod shrink;
+mod store;
+
+pub use case::Case;
+pub use compare::Disagreement;
+pub use generate::generate;
+pub use lab::Lab;
+pub use report::Report;
+pub use shrink::shrink;

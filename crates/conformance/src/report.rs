@@ -1,0 +1,101 @@
+//! The figures of a run.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use crate::Disagreement;
+use crate::profiles::{FILTERS, WHOLE, only};
+
+/// What was compared, and where the sides differed. It prints as Markdown.
+#[derive(Debug, Default)]
+pub struct Report {
+    /// Verdicts on which the sides differ.
+    pub disagreements: Vec<Disagreement>,
+    /// Picks that were not among our top-scored nodes.
+    pub missed_picks: Vec<Disagreement>,
+    profiles: BTreeMap<String, Counts>,
+    /// For each filter, how often it was the first to refuse under a whole profile.
+    first_to_refuse: BTreeMap<&'static str, u64>,
+}
+
+#[derive(Debug, Default, Clone, Copy)]
+struct Counts {
+    accepted: u64,
+    refused: u64,
+    picks: u64,
+    top_picks: u64,
+    /// The top picks to expect from a scheduler that picked at random.
+    by_chance: f64,
+}
+
+impl Report {
+    /// How many (pod, node) verdicts were compared.
+    pub fn verdicts(&self) -> u64 {
+        self.profiles.values().map(|counts| counts.accepted + counts.refused).sum()
+    }
+
+    /// How often the scheduler had a choice of nodes.
+    pub fn picks(&self) -> u64 {
+        self.profiles.values().map(|counts| counts.picks).sum()
+    }
+
+    /// The filters that never accepted or never refused, so that nothing is shown about them.
+    pub fn unexercised_filters(&self) -> Vec<&'static str> {
+        let is_unexercised = |filter: &&str| {
+            let counts = self.counts(&only(filter));
+            counts.accepted == 0 || counts.refused == 0
+        };
+        FILTERS.into_iter().filter(is_unexercised).collect()
+    }
+
+    pub(crate) fn count_verdict(&mut self, profile: &str, refused_by: Option<&'static str>) {
+        let counts = self.profiles.entry(profile.to_owned()).or_default();
+        let Some(filter) = refused_by else { return counts.accepted += 1 };
+        counts.refused += 1;
+        *self.first_to_refuse.entry(filter).or_default() += u64::from(WHOLE.contains(&profile));
+    }
+
+    pub(crate) fn count_pick(&mut self, profile: &str, picked: i64, scores: &[i64]) {
+        let best = scores.iter().max();
+        let top = scores.iter().filter(|score| Some(*score) == best).count();
+        let counts = self.profiles.entry(profile.to_owned()).or_default();
+        counts.picks += 1;
+        counts.top_picks += u64::from(Some(&picked) == best);
+        counts.by_chance += top as f64 / scores.len() as f64;
+    }
+
+    fn counts(&self, profile: &str) -> Counts {
+        self.profiles.get(profile).copied().unwrap_or_default()
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{} verdicts, {} disagreements\n", self.verdicts(), self.disagreements.len())?;
+        writeln!(
+            f,
+            "| Filter | Accepted alone | Refused alone | First to refuse in a whole profile |"
+        )?;
+        writeln!(f, "|---|--:|--:|--:|")?;
+        for filter in FILTERS {
+            let Counts { accepted, refused, .. } = self.counts(&only(filter));
+            let first = self.first_to_refuse.get(filter).unwrap_or(&0);
+            writeln!(f, "| {filter} | {accepted} | {refused} | {first} |")?;
+        }
+        writeln!(
+            f,
+            "\n| Profile | Accepted | Refused | Picks | Among our top-scored | By chance |"
+        )?;
+        writeln!(f, "|---|--:|--:|--:|--:|--:|")?;
+        for profile in WHOLE {
+            let Counts { accepted, refused, picks, top_picks, by_chance } = self.counts(profile);
+            let percent = |part: f64| 100.0 * part / picks.max(1) as f64;
+            let (top, chance) = (percent(top_picks as f64), percent(by_chance));
+            writeln!(
+                f,
+                "| {profile} | {accepted} | {refused} | {picks} | {top:.2}% | {chance:.0}% |"
+            )?;
+        }
+        Ok(())
+    }
+}
