@@ -84,6 +84,8 @@ impl<'a> Pass<'a, '_> {
         let start = self.trial.snapshot.mark();
         let mut relocation = self.relocation.clone();
         let (mut unneeded, mut needed) = (Vec::new(), Vec::new());
+        let allowance = self.allowance.clone();
+        let order: Vec<_> = candidates.iter().map(|candidate| candidate.member.id).collect();
         for candidate in candidates {
             let moved = self
                 .allowance
@@ -107,6 +109,18 @@ impl<'a> Pass<'a, '_> {
         let (unneeded, partial): (Vec<_>, Vec<_>) =
             unneeded.into_iter().partition(|candidate| whole[candidate.group]);
         partial.iter().for_each(|candidate| self.keep(candidate, Kept::GroupNeeded));
+        if partial.is_empty() {
+            return (unneeded, needed);
+        }
+        // Nodes that stay after all have used up room and allowance that others may need.
+        self.allowance = allowance;
+        let (again, settled): (Vec<_>, Vec<_>) =
+            needed.into_iter().partition(|(it, _)| whole[it.group]);
+        let mut again: Vec<_> =
+            unneeded.into_iter().chain(again.into_iter().map(|(it, _)| it)).collect();
+        again.sort_by_cached_key(|it| order.iter().position(|id| *id == it.member.id));
+        let (unneeded, mut needed) = self.find_unneeded(again);
+        needed.extend(settled);
         (unneeded, needed)
     }
 

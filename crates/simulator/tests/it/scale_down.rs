@@ -121,3 +121,12 @@ fn a_budget_that_one_drain_used_up_does_not_restart_the_next_nodes_timer() {
     );
     run.ends_at(&[1]);
 }
+
+#[test]
+fn a_zero_or_max_group_that_stays_does_not_use_up_the_room_above_a_minimum() {
+    let scenario = "
+        duration: 12m
+        nodeGroups: [{name: a, SMALL, size: 3, max: 3, zeroOrMax: true}, {name: b, SMALL, size: 1}]
+        workloads: [{name: job, kind: Pod, replicas: 1, startOn: [a]}]";
+    play_with(scenario, |it| it.limits.cores = 8..=100).ends_at(&[3, 0]);
+}
