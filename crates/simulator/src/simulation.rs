@@ -131,6 +131,7 @@ impl Simulation {
             let ((kill, killed), (stop, stopped)) = (oneshot::channel(), oneshot::channel());
             let process = stage.with(|world| {
                 (world.process.kill, world.process.stop) = (Some(kill), Some(stop));
+                world.process.started = world.now;
                 world.process.ended
             });
             let mut controller = self.controller(Link { stage: Arc::clone(stage), process });

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bellows_core::{Pod, keys};
+use bellows_core::{Pod, Time, keys};
 
 use super::Rule;
-use crate::scenario::{Fault, FaultKind};
+use crate::scenario::FaultKind;
 use crate::world::{MachineId, World};
 
 impl World {
@@ -16,18 +16,17 @@ impl World {
             return self.violate(Rule::Leader, "the autoscaler ended unasked".to_owned());
         }
         // Tidying up takes answers, so a recent fault of the API server or the cloud excuses it.
-        let margin = |_: &Fault| Duration::from_secs(120);
-        let hindered = self.recent_faults(margin).any(|fault| {
+        let hindered = self.recent_faults(|_| Duration::from_secs(120)).any(|fault| {
             use FaultKind::*;
             matches!(
                 fault.kind,
                 ApiOutage | SlowApi | LostApiReplies | SlowCloud | CloudOutage | LostCloudReplies
             )
         });
-        // A killed process may have sent a deletion, so its taints must stay until that would show.
-        let has_inherited = self.recent_faults(margin).any(|fault| fault.kind == FaultKind::Kill);
-        if !hindered && !has_inherited {
-            self.check_tidiness();
+        // A predecessor may have sent a deletion, so its taints must stay until that would show.
+        // Those are judged at rest.
+        if !hindered {
+            self.check_tidiness(self.process.started);
         }
     }
 
@@ -36,7 +35,7 @@ impl World {
         if self.now.since(self.checker.last_activity) < quiet {
             return self.violate(Rule::Rest, "the cluster never came to rest".to_owned());
         }
-        self.check_tidiness();
+        self.check_tidiness(Time::default());
         let health = &self.checker.settings.planner.health;
         let sick =
             self.machines.values().filter(|it| it.node.as_ref().is_none_or(|node| !node.ready));
@@ -61,12 +60,13 @@ impl World {
         }
     }
 
-    fn check_tidiness(&mut self) {
+    /// Looks for what is left of drains that began after a time.
+    fn check_tidiness(&mut self, since: Time) {
         let marked = self.machines.iter().filter(|(id, machine)| {
             let node = machine.node.as_ref().filter(|_| !machine.is_deleting());
-            node.is_some_and(|node| {
-                node.taint(keys::TO_BE_DELETED).is_some()
-                    || (node.unschedulable && !self.is_cordoned_by_operator(**id))
+            node.is_some_and(|node| match node.taint(keys::TO_BE_DELETED) {
+                Some(taint) => taint.value.parse().map_or(true, |at: i64| at >= since.seconds()),
+                None => node.unschedulable && !self.is_cordoned_by_operator(**id),
             })
         });
         for name in marked.map(|(_, machine)| machine.name.clone()).collect::<Vec<_>>() {

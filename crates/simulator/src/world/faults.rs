@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bellows_core::keys;
+use bellows_core::{Time, keys};
 use rand::RngExt;
 use rand::seq::SliceRandom;
 use tokio::sync::oneshot;
@@ -19,6 +19,7 @@ const USUAL_DOWNTIME: Duration = Duration::from_secs(10);
 pub struct Process {
     /// How many have ended. Each is known by this count at its start.
     pub ended: u32,
+    pub started: Time,
     pub kill: Option<oneshot::Sender<()>>,
     pub stop: Option<oneshot::Sender<()>>,
     /// How long it stays down.
@@ -83,8 +84,10 @@ impl World {
     ) -> impl Iterator<Item = &Fault> {
         self.fault_history.iter().filter_map(move |(index, began)| {
             let fault = &self.scenario.faults[*index];
-            let lasts = fault.lasts.or((fault.kind == FaultKind::Kill).then_some(USUAL_DOWNTIME));
-            lasts.is_none_or(|lasts| self.now <= *began + lasts + margin(fault)).then_some(fault)
+            fault
+                .lasts
+                .is_none_or(|lasts| self.now <= *began + lasts + margin(fault))
+                .then_some(fault)
         })
     }
 
