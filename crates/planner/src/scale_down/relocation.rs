@@ -175,10 +175,15 @@ impl<'a> Relocation<'a> {
         self.emptied.insert(id);
 
         // The pods are evicted in this order, so that the large ones find room before the small take it.
+        // But a successor that waits for its pod to stop reaches the scheduler last, whatever its size.
         let mut pods: Vec<_> =
             pods.iter().map(|pod| (pod, trial.extended(pod, self.input))).collect();
         pods.sort_by_key(|(pod, _)| {
-            (Reverse((pod.class.requests.cpu, pod.class.requests.memory)), pod.uid)
+            (
+                is_replaced_only_when_gone(pod),
+                Reverse((pod.class.requests.cpu, pod.class.requests.memory)),
+                pod.uid,
+            )
         });
         for (pod, _) in &pods {
             if trial.snapshot.pods_on(id).iter().any(|present| present.uid == pod.uid) {

@@ -130,3 +130,20 @@ fn a_zero_or_max_group_that_stays_does_not_use_up_the_room_above_a_minimum() {
         workloads: [{name: job, kind: Pod, replicas: 1, startOn: [a]}]";
     play_with(scenario, |it| it.limits.cores = 8..=100).ends_at(&[3, 0]);
 }
+
+#[test]
+fn a_drain_expects_a_stateful_sets_pod_to_come_back_last() {
+    // Both would fit if db came first, but web takes the emptier node while db is stopping.
+    let run = play(
+        "
+        duration: 15m
+        nodeGroups:
+          - {name: old, capacity: {cpu: 16, memory: 16Gi}, size: 1}
+          - {name: roomy, SMALL, min: 1}
+          - {name: tight, capacity: {cpu: 2, memory: 16Gi}, min: 1}
+        workloads:
+          - {name: db, kind: StatefulSet, replicas: 1, requests: {cpu: 3}, startOn: [old], stopTime: 20s}
+          - {name: web, replicas: 1, requests: {cpu: 1500m}, startOn: [old]}",
+    );
+    assert_eq!((run.bought(), run.evictions()), (vec![], 0));
+}
