@@ -1,6 +1,7 @@
 //! Whether a node can run pods, will soon, or should have by now.
 
 use std::cell::LazyCell;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bellows_core::pod::Placement;
@@ -85,6 +86,14 @@ pub(super) fn classify(
     let waiting = LazyCell::new(|| {
         snapshot.unbound_pods().map(|pod| (pod.class.clone(), !pod.claims().is_empty())).collect()
     });
+    let mut oldest: Vec<Option<Arc<Node>>> = vec![None; groups.len()];
+    for member in members.iter() {
+        if let Some(known) = member.group.map(|index| &mut oldest[index])
+            && known.as_ref().is_none_or(|known| member.node.created < known.created)
+        {
+            *known = Some(member.node.clone());
+        }
+    }
     for member in members {
         let node = &member.node;
         let group = member.group.map(|index| &groups[index]);
@@ -99,6 +108,8 @@ pub(super) fn classify(
             let learned = memory.groups.get(group.id()).and_then(|group| group.template.as_ref());
             let expected =
                 learned.map(|it| &it.node).or(group.cloud.declared.as_ref().map(|it| &it.node));
+            // With no template, the group's oldest node shows what a new one is to have.
+            let expected = expected.or_else(|| oldest[member.group?].as_deref());
             let is_in_use = || {
                 snapshot
                     .pods_on(member.id)

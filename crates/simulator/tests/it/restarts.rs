@@ -121,3 +121,16 @@ fn an_operators_cordon_outlasts_an_interrupted_drain() {
     let run = drain_with("{kind: Cordon, group: old, at: 10s}, {kind: Restart, at: 80s}");
     assert_eq!(run.entries(EntryKind::Untainted).len(), 1);
 }
+
+#[test]
+fn starting_nodes_are_not_bought_again_with_neither_state_nor_template() {
+    let run = play(
+        "
+        duration: 8m
+        nodeGroups:
+          - {name: std, SMALL, size: 1, template: false, startup: {for: 3m, taints: ['agent:NoSchedule']}}
+        workloads: [{name: web, replicas: 3, requests: {cpu: 3}}]
+        faults: [{kind: Kill, at: 70s}, {kind: LostState}]",
+    );
+    assert_eq!((run.bought(), run.pending()), (vec![("std", 2)], 0));
+}
