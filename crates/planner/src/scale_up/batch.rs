@@ -69,6 +69,7 @@ impl Batch {
         let placement = &self.oldest().class.placement;
         placement.spread.iter().any(|constraint| constraint.required)
             || !placement.affinity.required.is_empty()
+            || self.query.has_custom_filters()
     }
 
     /// Whether placing one pod changes how only its own node looks to the next.
@@ -77,6 +78,7 @@ impl Batch {
         placement.spread.is_empty()
             && placement.affinity == Default::default()
             && placement.anti_affinity == Default::default()
+            && !self.query.has_custom_filters()
     }
 
     /// Names these pods across plans and restarts.

@@ -203,7 +203,7 @@ impl<'a, 's> Purchase<'a, 's> {
             for (at, offer) in offers.iter_mut().enumerate() {
                 offer.is_stale |= !moved.is_empty() || at == chosen;
                 let shut_out = offer.shut_out.len();
-                offer.shut_out.retain(|batch| !moved.contains(batch));
+                moved.iter().for_each(|batch| _ = offer.shut_out.remove(batch));
                 if offer.shut_out.len() < shut_out {
                     ranks[at] = self.refill(at, offer, ranking);
                 }
