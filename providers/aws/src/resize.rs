@@ -51,7 +51,7 @@ impl Aws {
     pub async fn grow(&self, name: &str, delta: u32) -> Result<(), ProviderError> {
         // The size is read last, to be as fresh as it can be.
         let activities = self.sdk.activities(name).await;
-        let group = self.read(name).await.map_err(unsent)?;
+        let group = self.read(name).await.map_err(ProviderError::before_write)?;
         let Group { desired, max_size, .. } = group;
         if delta == 0 || desired.saturating_add(delta) > max_size {
             return Err(ProviderError::refused(format!(
@@ -75,8 +75,8 @@ impl Aws {
         count: impl Fn(&Group) -> u32,
     ) -> Result<(), ProviderError> {
         // In this order, a launch that ends between the two reads shows in one of them.
-        let activities = self.sdk.activities(name).await.map_err(unsent)?;
-        let group = self.read(name).await.map_err(unsent)?;
+        let activities = self.sdk.activities(name).await.map_err(ProviderError::before_write)?;
+        let group = self.read(name).await.map_err(ProviderError::before_write)?;
         let (delta, desired, live) = (count(&group), group.desired, group.live());
         if delta == 0 {
             return Ok(());
@@ -140,7 +140,7 @@ impl Aws {
     }
 
     pub async fn delete(&self, name: &str, doomed: &[InstanceRef]) -> Result<(), ProviderError> {
-        let group = self.read(name).await.map_err(unsent)?;
+        let group = self.read(name).await.map_err(ProviderError::before_write)?;
         let (mut placeholders, mut machines) = (BTreeSet::new(), BTreeSet::new());
         let mut unlisted = Vec::new();
         for InstanceRef { id, .. } in doomed {
@@ -152,7 +152,7 @@ impl Aws {
                 unlisted.push(instance_id(id).ok_or_else(|| not_a_member(id, name))?);
             }
         }
-        self.require_gone(name, &unlisted).await.map_err(unsent)?;
+        self.require_gone(name, &unlisted).await.map_err(ProviderError::before_write)?;
         // A placeholder below the count of instances has become one of them.
         let still_missing = |group: &Group| {
             placeholders.iter().map(|index| u32::from(group.missing().contains(index))).sum()
@@ -193,7 +193,7 @@ impl Aws {
     }
 
     async fn terminate(&self, name: &str, id: &Sym) -> Result<(), ProviderError> {
-        let group = self.read(name).await.map_err(unsent)?;
+        let group = self.read(name).await.map_err(ProviderError::before_write)?;
         if !group.is_live(id) {
             return Ok(());
         }
@@ -235,14 +235,6 @@ fn require_room(group: &Group, decrements: usize) -> Result<(), ProviderError> {
 
 fn not_a_member(instance: &str, group: &str) -> ProviderError {
     ProviderError::refused(format!("{instance} is not an instance in service in {group}"))
-}
-
-/// A read failed before the write was sent, so there is no doubt about the outcome.
-fn unsent(error: ProviderError) -> ProviderError {
-    match error.kind {
-        ErrorKind::Unavailable => ProviderError { kind: ErrorKind::Unreachable, ..error },
-        _ => error,
-    }
 }
 
 /// Every other kind of error promises that nothing changed.

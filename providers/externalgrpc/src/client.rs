@@ -58,7 +58,7 @@ impl Client {
         self.call(method, request).await.map_err(|status| {
             let error = failure(method, &status);
             let never_sent = causes(&status).any(|cause| cause.is::<ConnectError>());
-            if never_sent { unsent(error) } else { error }
+            if never_sent { error.before_write() } else { error }
         })
     }
 
@@ -82,14 +82,6 @@ impl Client {
             Status::deadline_exceeded(format!("no answer within the grpc_timeout of {timeout}"))
         })?;
         Ok(reply?.into_inner())
-    }
-}
-
-/// The error of a write that failed before it was sent, and so changed nothing.
-pub fn unsent(error: ProviderError) -> ProviderError {
-    match error.kind {
-        ErrorKind::Unavailable => ProviderError::new(ErrorKind::Unreachable, error.message),
-        _ => error,
     }
 }
 

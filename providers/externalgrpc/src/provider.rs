@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use tonic::Code;
 
-use crate::client::{Client, unsent};
+use crate::client::Client;
 use crate::{convert, wire};
 
 type Result<T> = std::result::Result<T, ProviderError>;
@@ -177,7 +177,7 @@ impl CloudProvider for ExternalGrpc {
     }
 
     async fn increase_size(&self, group: &GroupId, delta: u32) -> Result<()> {
-        let room = self.room(group).await.map_err(unsent)?;
+        let room = self.room(group).await.map_err(ProviderError::before_write)?;
         if delta > room {
             let why = format!("{group} has room for {room} more nodes, not {delta}");
             return Err(ProviderError::refused(why));
@@ -186,7 +186,8 @@ impl CloudProvider for ExternalGrpc {
     }
 
     async fn decrease_target_size(&self, group: &GroupId, delta: u32) -> Result<()> {
-        let (target, instances) = self.size_and_instances(group).await.map_err(unsent)?;
+        let (target, instances) =
+            self.size_and_instances(group).await.map_err(ProviderError::before_write)?;
         let running = count(&instances, |state| *state == InstanceState::Running);
         if delta as usize > (target as usize).saturating_sub(running) {
             return Err(ProviderError::refused(format!(
@@ -197,7 +198,7 @@ impl CloudProvider for ExternalGrpc {
     }
 
     async fn delete_instances(&self, group: &GroupId, instances: &[InstanceRef]) -> Result<()> {
-        let nodes = self.deletable(group, instances).await.map_err(unsent)?;
+        let nodes = self.deletable(group, instances).await.map_err(ProviderError::before_write)?;
         if nodes.is_empty() {
             return Ok(());
         }
