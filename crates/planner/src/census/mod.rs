@@ -294,6 +294,7 @@ fn forget_what_is_gone(snapshot: &Snapshot, memory: &mut Memory, input: &Input<'
         .filter(|(name, at)| is_same_node(name, **at) && input.now.since(**at) < patience);
     memory.deleted = lingering.map(|(name, at)| (name.clone(), *at)).collect();
     memory.failed_drains.retain(|name, _| exists(name));
+    memory.scratch.stranded.forget_old(input.now);
     memory.scratch.failed_sets.retain(|_, until| input.now < *until);
     memory.scratch.unremovable.retain(|name, (until, _)| exists(name) && input.now < *until);
     if !input.cloud.groups.is_empty() {

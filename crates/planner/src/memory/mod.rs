@@ -1,6 +1,7 @@
 //! What the planner carries from one plan to the next: timers, backoffs and learned templates.
 
 mod stored;
+mod stranded;
 mod unacted;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -47,6 +48,7 @@ pub(crate) struct Scratch {
     pub(crate) failed_sets: FxHashMap<Vec<Sym>, Time>,
     /// Since when each node has had a drain's taint and no drain.
     pub(crate) abandoned_since: FxHashMap<Sym, Time>,
+    pub(crate) stranded: stranded::Stranded,
     pub(crate) reported_schedulers: BTreeSet<Sym>,
 }
 

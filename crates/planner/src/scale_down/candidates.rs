@@ -112,6 +112,9 @@ fn examine<'a>(
             Role::Exempt | Role::Daemon | Role::Stopping => {}
             Role::Finishes => candidate.finishing = Some(pod.clone()),
             Role::Blocks(blocker) => return Err(Kept::Blocked(pod.clone(), blocker)),
+            Role::Moves if memory.scratch.stranded.holds(pod, input.now) => {
+                return Err(Kept::NoPlace(pod.clone()));
+            }
             Role::Moves => match budgets.blocker(snapshot, pod) {
                 Some(blocker) => return Err(Kept::Blocked(pod.clone(), blocker)),
                 None => candidate.pods.push(pod.clone()),

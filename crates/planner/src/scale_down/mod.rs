@@ -67,6 +67,8 @@ pub(crate) fn plan(
     pass.consolidate(needed, plan);
 
     let result = pass.result;
+    let moving = result.removals.iter().flat_map(|removal| &removal.moves);
+    moving.for_each(|(pod, _)| memory.scratch.stranded.moving(pod, input.now));
     plan.node_edits = taints::edits(&result, trial.snapshot, census, memory, input);
     plan.scale_down = Some(result);
 }

@@ -190,16 +190,37 @@ impl<'a> Relocation<'a> {
                 trial.snapshot.unplace(pod, id);
             }
         }
-        let moves: Result<Vec<_>, Kept> = pods
-            .iter()
-            .map(|(pod, extended)| Ok((*pod, self.land(trial, pod, extended, strategy)?)))
-            .collect();
+        let moves = self.land_in_any_order(trial, &pods, strategy);
         let moves = moves.inspect_err(|_| {
             trial.snapshot.rollback(start);
             self.emptied.remove(&id);
         })?;
         self.receiving.extend(moves.iter().map(|(_, slot)| slot.id));
         Ok(moves.into_iter().map(|(pod, slot)| (pod.clone(), slot.asked_as)).collect())
+    }
+
+    /// Controllers race to create successors, so the small ones may reach the scheduler first after
+    /// all. A real drain must work out that way too.
+    fn land_in_any_order<'p>(
+        &mut self,
+        trial: &mut Trial<'_>,
+        pods: &[(&'p Arc<Pod>, Extended)],
+        strategy: Strategy,
+    ) -> Result<Vec<(&'p Arc<Pod>, Slot)>, Kept> {
+        if strategy == Strategy::Scored
+            && pods.windows(2).any(|pair| pair[0].0.class != pair[1].0.class)
+        {
+            let start = trial.snapshot.mark();
+            let mut small_first: Vec<_> = pods.iter().rev().collect();
+            small_first.sort_by_key(|(pod, _)| is_replaced_only_when_gone(pod));
+            for (pod, extended) in small_first {
+                self.land(trial, pod, extended, strategy)?;
+            }
+            trial.snapshot.rollback(start);
+        }
+        pods.iter()
+            .map(|(pod, extended)| Ok((*pod, self.land(trial, pod, extended, strategy)?)))
+            .collect()
     }
 
     fn land(

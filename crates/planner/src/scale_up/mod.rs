@@ -67,6 +67,11 @@ pub(crate) fn plan(
 
     let (batches, orders) = purchase.finish(plan);
     disputes::review(&batches, census, memory, input);
+    for batch in
+        batches.iter().filter(|batch| batch.fates.iter().any(|it| matches!(it, Fate::New(_))))
+    {
+        memory.scratch.stranded.bought_for(batch.oldest(), input.now, input.settings);
+    }
     for (index, order) in orders.into_iter().enumerate().filter(|(_, order)| order.count > 0) {
         let group = &census.groups[index];
         let remembered = memory.group(group.id());

@@ -147,3 +147,20 @@ fn a_drain_expects_a_stateful_sets_pod_to_come_back_last() {
     );
     assert_eq!((run.bought(), run.evictions()), (vec![], 0));
 }
+
+#[test]
+fn a_drain_must_work_out_whichever_successor_comes_first() {
+    // Both would fit if large came first, but small may take the emptier node before it.
+    let run = play(
+        "
+        duration: 15m
+        nodeGroups:
+          - {name: old, capacity: {cpu: 16, memory: 16Gi}, size: 1}
+          - {name: roomy, SMALL, min: 1}
+          - {name: tight, capacity: {cpu: 2, memory: 16Gi}, min: 1}
+        workloads:
+          - {name: small, replicas: 1, requests: {cpu: 1500m}, startOn: [old]}
+          - {name: large, replicas: 1, requests: {cpu: 3}, startOn: [old]}",
+    );
+    assert_eq!((run.bought(), run.evictions()), (vec![], 0));
+}
