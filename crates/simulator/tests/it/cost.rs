@@ -96,3 +96,16 @@ fn prices_come_from_the_provider_then_the_config_then_an_estimate() {
         ]
     );
 }
+
+#[test]
+fn a_zero_or_max_group_is_filled_before_others_are_bought() {
+    let run = play(
+        "
+        duration: 5m
+        nodeGroups:
+          - {name: std, SMALL, max: 4}
+          - {name: whole, capacity: {cpu: 5, memory: 20Gi}, max: 4, zeroOrMax: true}
+        workloads: [{name: web, replicas: 6, requests: {cpu: 3}}]",
+    );
+    run.ends_at(&[2, 4]);
+}

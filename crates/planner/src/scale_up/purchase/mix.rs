@@ -44,6 +44,26 @@ impl<'a> Purchase<'a, '_> {
         }
     }
 
+    pub(super) fn restore(&mut self, before: &Checkpoint<'a>) {
+        self.trial.snapshot.rollback(before.mark);
+        self.batches
+            .iter_mut()
+            .zip(&before.placed)
+            .for_each(|(batch, placed)| batch.settle_at(*placed, self.trial));
+        self.places = Places::new(before.places.iter().cloned(), self.trial);
+        (self.orders, self.usage) = (before.orders.clone(), before.usage.clone());
+    }
+
+    /// A zero-or-max group that was bought along with others, whose pods its spare nodes might take.
+    pub(super) fn whole_group_among_others(&self, before: &Checkpoint<'_>) -> Option<usize> {
+        let grown = || {
+            (0..self.orders.len()).filter(|at| self.orders[*at].count > before.orders[*at].count)
+        };
+        grown()
+            .find(|at| self.census.groups[*at].cloud.spec.options.zero_or_max)
+            .filter(|_| grown().count() > 1)
+    }
+
     pub(super) fn improve_mix(
         &mut self,
         mut before: Checkpoint<'a>,
@@ -94,13 +114,7 @@ impl<'a> Purchase<'a, '_> {
             return;
         }
 
-        self.trial.snapshot.rollback(before.mark);
-        self.batches
-            .iter_mut()
-            .zip(&before.placed)
-            .for_each(|(batch, placed)| batch.settle_at(*placed, self.trial));
-        self.places = Places::new(before.places, self.trial);
-        (self.orders, self.usage) = (before.orders, before.usage);
+        self.restore(&before);
         let best = Search::new(self, &shop, &wanted, &rehearsals, tries, packed).run();
 
         // The pods are left where the scheduler is expected to put them.

@@ -172,7 +172,17 @@ impl<'a, 's> Purchase<'a, 's> {
             self.place_followers();
             offers.iter_mut().for_each(|offer| offer.shut_out.clear());
         }
-        self.improve_mix(before, &offers, &ranking);
+        let Some(whole) = self.whole_group_among_others(&before) else {
+            return self.improve_mix(before, &offers, &ranking);
+        };
+        // It is paid for in full, so it is filled first, and the others are bought again for the rest.
+        self.restore(&before);
+        self.add_spare(whole);
+        self.batches.iter_mut().for_each(|batch| _ = self.places.take(batch, self.trial));
+        self.queue = Queue::new(&self.batches);
+        let mut others = self.offers();
+        others.retain(|other| offers.iter().any(|offer| offer.index == other.index));
+        self.buy(others, policy, memory);
     }
 
     fn buy_while_it_helps(&mut self, offers: &mut [Offer<'a>], ranking: &Ranking) {
