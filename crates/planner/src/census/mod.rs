@@ -13,7 +13,7 @@ use bellows_core::{Node, Sym};
 use bellows_scheduling::{NodeId, Snapshot};
 use rustc_hash::FxHashMap;
 
-pub(crate) use readiness::NodeState;
+pub(crate) use readiness::{NodeState, may_gain_labels};
 pub(crate) use templates::Blueprint;
 
 use crate::limits::Usage;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bellows_core::pod::Placement;
-use bellows_core::{Interned, LabelSet, Node, PodClass, Selector, Sym, Taint, keys};
+use bellows_core::{Interned, LabelSet, Node, PodClass, Selector, Sym, Taint, Time, keys};
 use bellows_scheduling::Snapshot;
 use rustc_hash::FxHashSet;
 
@@ -170,6 +170,17 @@ fn has_sliced_gpus(node: &Node) -> bool {
         .any(|(name, _)| keys::GPUS.into_iter().any(|gpu| name.starts_with(vendor(gpu))))
 }
 
+/// Whether a young node may yet get a label of its template, wanted or not.
+pub(crate) fn may_gain_labels(node: &Node, expected: &Node, now: Time) -> bool {
+    now.since(node.created) < LABEL_AND_TAINT_PATIENCE
+        && missing_labels(node, expected).next().is_some()
+}
+
+fn missing_labels<'a>(node: &'a Node, expected: &'a Node) -> impl Iterator<Item = &'a Sym> {
+    let keys = expected.labels.iter().map(|(key, _)| key);
+    keys.filter(|key| node.labels.label(key).is_none() && **key != keys::HOSTNAME)
+}
+
 fn lacks_resources(node: &Node, expected: &Node) -> bool {
     expected
         .allocatable
@@ -184,13 +195,8 @@ fn lacks_labels(
     expected: &Node,
     waiting: &FxHashSet<(Interned<PodClass>, bool)>,
 ) -> bool {
-    let mut missing = expected
-        .labels
-        .iter()
-        .map(|(key, _)| key)
-        .filter(|key| node.labels.label(key).is_none() && **key != keys::HOSTNAME);
     // A volume may be tied to any label.
-    missing.any(|key| {
+    missing_labels(node, expected).any(|key| {
         waiting.iter().any(|(class, has_claims)| *has_claims || depends_on(&class.placement, key))
     })
 }

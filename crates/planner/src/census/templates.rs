@@ -10,7 +10,7 @@ use bellows_core::{LabelSet, Labels, Node, Pod, Resources, Sym, Uid, api, keys};
 use bellows_scheduling::{NodeId, Snapshot};
 use rustc_hash::FxHasher;
 
-use super::readiness::is_passing;
+use super::readiness::{is_passing, may_gain_labels};
 use super::{Census, GroupState, Member, NodeState};
 use crate::memory::Learned;
 use crate::{Input, Memory};
@@ -113,6 +113,11 @@ fn learn(
             && member.node.not_understood.is_none()
             && (settings.from_unschedulable || !member.node.unschedulable)
             && input.now.since(member.node.ready_changed) >= STABLE_AFTER
+            && !group
+                .cloud
+                .declared
+                .as_ref()
+                .is_some_and(|it| may_gain_labels(&member.node, &it.node, input.now))
     });
     let declared = group.cloud.declared.as_deref().map(fingerprint);
     let known = &mut memory.group(group.id()).template;

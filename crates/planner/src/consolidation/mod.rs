@@ -13,6 +13,7 @@ use bellows_core::Time;
 
 use proposals::{Proposal, Proposer, names};
 
+use crate::census::{Member, may_gain_labels};
 use crate::memory::{Swap, Swapped};
 use crate::scale_down::{Candidate, Pass, cooldown};
 use crate::{Kept, Plan, Replacement, ScaleUp};
@@ -66,7 +67,12 @@ impl<'a> Pass<'a, '_> {
     /// A swap is judged on a cluster at rest. Waiting for nodes on their way also keeps one whose
     /// record was lost from being bought again.
     fn may_begin_swap(&self, plan: &Plan) -> bool {
+        let is_unfinished = |member: &Member<'_>| {
+            let expected = self.census.blueprint_of(member);
+            expected.is_some_and(|it| may_gain_labels(&member.node, &it.node, self.input.now))
+        };
         self.memory.swap.is_none()
+            && !self.census.members.iter().any(is_unfinished)
             && self.input.drains.is_empty()
             && self.result.removals.is_empty()
             && plan.scale_ups.is_empty()

@@ -190,3 +190,22 @@ fn a_closed_window_holds_back_removals_and_replacements() {
     assert!(kept.iter().all(|(_, why)| *why == Kept::OutsideWindow));
     assert_eq!(play_with(QUIET_LARGE_NODE, closed).bought(), []);
 }
+
+#[test]
+fn no_swap_begins_while_a_new_node_is_still_getting_its_labels() {
+    let body = "
+        duration: 30m
+        nodeGroups:
+          - {name: large, capacity: {cpu: 32, memory: 128Gi}, price: 1.6, size: 1}
+          - {name: small, SMALL, price: 0.2}
+          - {name: slow, SMALL, min: 1, size: 0, taints: ['batch:NoSchedule'], labels: {pool: batch}, startup: {for: 4m, missingLabels: [pool]}}
+        workloads:
+          - {name: web, replicas: 3, requests: {cpu: 1}, startOn: [large]}";
+    let run = play_with(body, |settings| {
+        on(settings);
+        settings.scale_up.enforce_min_size = true;
+        settings.scale_down.delay_after_add = minutes(0);
+        settings.group_defaults.unneeded_time = minutes(2);
+    });
+    assert_eq!(run.minutes_of(EntryKind::Bought), [0, 5]);
+}
