@@ -178,7 +178,7 @@ impl<'a, 's> Purchase<'a, 's> {
         // It is paid for in full, so it is filled first, and the others are bought again for the rest.
         self.restore(&before);
         self.add_spare(whole);
-        self.batches.iter_mut().for_each(|batch| _ = self.places.take(batch, self.trial));
+        self.batches.iter_mut().for_each(|batch| self.places.take(batch, self.trial));
         self.queue = Queue::new(&self.batches);
         let mut others = self.offers();
         others.retain(|other| offers.iter().any(|offer| offer.index == other.index));
