@@ -73,6 +73,7 @@ pub struct Kubernetes {
     protobuf: bool,
     reporting: Reporting,
     recorder: Recorder,
+    pods_seen: watch::Progress,
 }
 
 impl Kubernetes {
@@ -87,6 +88,7 @@ impl Kubernetes {
             protobuf: connection.protobuf,
             reporting,
             recorder,
+            pods_seen: watch::Progress::default(),
         })
     }
 
@@ -115,7 +117,7 @@ impl Kubernetes {
 #[async_trait]
 impl Cluster for Kubernetes {
     fn watch(&self, watches: Vec<Watch>, detail: Detail) -> BoxStream<'static, Vec<Change>> {
-        watch::start(&self.api, watches, detail, self.protobuf)
+        watch::start(self, watches, detail)
     }
 
     async fn edit_node(
@@ -148,6 +150,6 @@ impl Cluster for Kubernetes {
     }
 
     async fn save_status(&self, status: &Status) -> Result<(), ClusterError> {
-        status::save(&self.api, &self.reporting, status).await
+        status::save(&self.api, &self.reporting, status, self.pods_seen.version()).await
     }
 }

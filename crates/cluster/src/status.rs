@@ -6,9 +6,11 @@ use serde_json::{Value, json};
 
 use crate::Reporting;
 use crate::api::{Api, CONFLICT_TRIES, collection, path, set};
+use crate::watch::Predecessor;
 
 const STATUS: &str = "status";
 const STATE: &str = "bellows-state";
+const PODS_SEEN: &str = "bellows-pods-seen";
 const LAST_UPDATED: &str = "cluster-autoscaler.kubernetes.io/last-updated";
 
 pub(crate) async fn load_state(api: &Api, at: &Reporting) -> Result<Option<String>, ClusterError> {
@@ -18,7 +20,27 @@ pub(crate) async fn load_state(api: &Api, at: &Reporting) -> Result<Option<Strin
     Ok(find(api, at).await?.and_then(|map| map["data"][STATE].as_str().map(str::to_owned)))
 }
 
-pub(crate) async fn save(api: &Api, at: &Reporting, status: &Status) -> Result<(), ClusterError> {
+pub(crate) async fn predecessor(api: &Api, at: &Reporting) -> Predecessor {
+    if !at.write_status {
+        return Predecessor::Unknown;
+    }
+    match find(api, at).await {
+        Ok(None) => Predecessor::None,
+        Ok(Some(map)) => {
+            let version = map["data"][PODS_SEEN].as_str().and_then(|text| text.parse().ok());
+            version.map_or(Predecessor::Unknown, Predecessor::Saw)
+        }
+        // Loading the state meets the same error, and reports it.
+        Err(_) => Predecessor::Unknown,
+    }
+}
+
+pub(crate) async fn save(
+    api: &Api,
+    at: &Reporting,
+    status: &Status,
+    pods_seen: Option<u64>,
+) -> Result<(), ClusterError> {
     if !at.write_status {
         return Ok(());
     }
@@ -32,6 +54,9 @@ pub(crate) async fn save(api: &Api, at: &Reporting, status: &Status) -> Result<(
         set(&mut map, &["metadata", "annotations", LAST_UPDATED], status.updated.as_str().into());
         set(&mut map, &["data", STATUS], status.status.as_str().into());
         set(&mut map, &["data", STATE], status.state.as_str().into());
+        if let Some(version) = pods_seen {
+            set(&mut map, &["data", PODS_SEEN], version.to_string().into());
+        }
         let (verb, written) = if exists {
             ("update", api.put(&own_path(at), &map).await)
         } else {

@@ -9,6 +9,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::reply::Reply;
+use super::{Predecessor, Progress};
 use crate::api::{Api, ApiError, collection, escape};
 use crate::decode::{Format, Frame, JSON, List, PROTOBUF_OR_JSON};
 
@@ -47,6 +48,7 @@ pub(super) struct Watcher {
     batch: Vec<Change>,
     /// The resource version up to which changes were passed on.
     version: String,
+    progress: Progress,
     /// Set while a list is due.
     relist: Option<Freshness>,
     /// What the reader was last told.
@@ -74,12 +76,23 @@ impl Watcher {
             output,
             batch: Vec::new(),
             version: String::new(),
+            progress: Progress::default(),
             relist: Some(if is_decisive { Freshness::Latest } else { Freshness::Any }),
             current: false,
             unserved: false,
             backoff: FIRST_BACKOFF,
             complaint: None,
         }
+    }
+
+    /// Takes over from another autoscaler, and keeps a record for the next.
+    pub fn after(self, predecessor: Predecessor, progress: Progress) -> Self {
+        let (freshness, version) = match predecessor {
+            Predecessor::None => (Freshness::Any, String::new()),
+            Predecessor::Saw(version) => (Freshness::Seen, version.to_string()),
+            Predecessor::Unknown => (Freshness::Latest, String::new()),
+        };
+        Self { relist: Some(freshness), version, progress, ..self }
     }
 
     pub async fn run(mut self) {
@@ -288,6 +301,7 @@ impl Watcher {
 
     async fn flush(&mut self) {
         if !self.batch.is_empty() {
+            self.progress.note(&self.version);
             // Sending fails only once the reader is gone, and that also ends this task.
             drop(self.output.send(std::mem::take(&mut self.batch)).await);
         }

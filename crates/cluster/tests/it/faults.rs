@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use bellows_core::cluster::{Cluster, ClusterError, Evicted, NodeEdit};
+use bellows_cluster::{Kubernetes, Reporting};
+use bellows_core::cluster::{Cluster, ClusterError, Evicted, NodeEdit, Status};
 use bellows_core::pod::Detail;
 use bellows_core::{Change, Kind, Object, Pod, Time, Uid, keys};
 use bellows_testkit::capture_logs;
@@ -121,6 +122,39 @@ async fn a_relist_never_goes_back_in_time() -> Result<()> {
     assert!(latest.head.contains("?resourceVersion= "));
     latest.list("3", json!([])).await?;
     feed.expect("interrupted started ended").await
+}
+
+#[tokio::test]
+async fn the_first_pods_are_no_older_than_what_the_last_leader_saw() -> Result<()> {
+    let saw = |version: &str| json!({"data": {"bellows-pods-seen": version}});
+    for (code, status, query) in [
+        (404, json!({}), "resourceVersion=0 "),
+        (200, saw("41"), "resourceVersion=41&resourceVersionMatch=NotOlderThan "),
+        (200, saw("4&x=1"), "resourceVersion= "),
+        (200, json!({"data": {"status": "of another autoscaler"}}), "resourceVersion= "),
+        (403, json!({}), "resourceVersion= "),
+    ] {
+        let (mock, _) = Mock::start().await?;
+        let cluster = Kubernetes::connect(&mock.connection, Reporting::default())?;
+        let mut feed = Feed::new(&cluster, &Kind::POD);
+        mock.expect("GET configmaps").await?.json(code, status).await?;
+        let list = mock.expect("pods").await?;
+        assert!(list.head.contains(&format!("pods?{query}")), "{query} in {}", list.head);
+        list.list("50", json!([])).await?;
+        let mut watch = mock.expect("watch=true").await?.begin(200, JSON).await?;
+        watch.event("ADDED", object("a", 51)).await?;
+        feed.expect("started ended +a").await?;
+
+        let server = async {
+            mock.expect("GET configmaps").await?.json(200, saw("41")).await?;
+            let put = mock.expect("PUT").await?;
+            assert_eq!(put.body["data"]["bellows-pods-seen"], "51");
+            put.json(200, json!({})).await
+        };
+        let blank = Status { updated: String::new(), status: String::new(), state: String::new() };
+        try_join!(server, async { Ok(cluster.save_status(&blank).await?) })?;
+    }
+    Ok(())
 }
 
 #[tokio::test]

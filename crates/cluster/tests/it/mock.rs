@@ -40,7 +40,8 @@ impl Mock {
             timeout,
             ..Default::default()
         };
-        let cluster = Kubernetes::connect(&connection, Reporting::default())?;
+        let reporting = Reporting { write_status: false, ..Reporting::default() };
+        let cluster = Kubernetes::connect(&connection, reporting)?;
         Ok((Self { listener, connection, _kubeconfig: kubeconfig }, cluster))
     }
 

@@ -101,7 +101,9 @@ pub async fn status_and_events_are_published(
     cluster.save_status(&status("two")).await?;
     assert_eq!(cluster.load_state().await?.as_deref(), Some("two"));
     let map = plane.api().get(STATUS).await?;
-    assert_eq!(map["data"], json!({"status": "fine", "bellows-state": "two", "note": "kept"}));
+    for (key, value) in [("status", "fine"), ("bellows-state", "two"), ("note", "kept")] {
+        assert_eq!(map["data"][key], value);
+    }
 
     let long_name = format!("{}-{}", "a".repeat(229), "b".repeat(23));
     let pod = plane
