@@ -14,6 +14,7 @@ mod room;
 mod scale_down;
 mod scale_up;
 mod settings;
+mod sieve;
 
 use bellows_scheduling::Snapshot;
 

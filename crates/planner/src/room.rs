@@ -120,9 +120,12 @@ impl<'a> Trial<'a> {
             && (query.pod().class.preempts || self.made_way.get(&id).is_none_or(fits_beside))
     }
 
-    /// The CPU and memory that are free on a node.
+    /// The CPU and memory that a further pod could have on a node.
     pub(crate) fn room(&self, id: NodeId) -> [i64; 2] {
         let (has, used) = (&self.snapshot.node(id).allocatable, self.snapshot.requested(id));
+        if used.pods >= has.pods {
+            return [0; 2];
+        }
         [has.cpu.saturating_sub(used.cpu).max(0), has.memory.saturating_sub(used.memory).max(0)]
     }
 

@@ -15,6 +15,7 @@ mod taints;
 mod turns;
 
 use bellows_core::{Time, keys};
+use rustc_hash::FxHashMap;
 
 pub(crate) use candidates::{Allowance, Candidate};
 pub(crate) use cooldown::cooldown;
@@ -87,7 +88,8 @@ impl<'a> Pass<'a, '_> {
         let mut relocation = self.relocation.clone();
         let (mut unneeded, mut needed) = (Vec::new(), Vec::new());
         let allowance = self.allowance.clone();
-        let order: Vec<_> = candidates.iter().map(|candidate| candidate.member.id).collect();
+        let order: FxHashMap<_, _> =
+            candidates.iter().map(|candidate| candidate.member.id).zip(0..).collect();
         for candidate in candidates {
             let moved = self
                 .allowance
@@ -120,7 +122,7 @@ impl<'a> Pass<'a, '_> {
             needed.into_iter().partition(|(it, _)| whole[it.group]);
         let mut again: Vec<_> =
             unneeded.into_iter().chain(again.into_iter().map(|(it, _)| it)).collect();
-        again.sort_by_cached_key(|it| order.iter().position(|id| *id == it.member.id));
+        again.sort_by_key(|it| order.get(&it.member.id));
         let (unneeded, mut needed) = self.find_unneeded(again);
         needed.extend(settled);
         (unneeded, needed)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bellows_core::cluster::NodeEdit;
-use bellows_core::{Node, Pod, Resources, Sym};
+use bellows_core::{Node, Pod, Sym};
 use bellows_scheduling::{NodeId, Query};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -13,6 +13,7 @@ use super::blockers::{self, Role};
 use super::candidates::Candidate;
 use crate::census::{Census, NodeState};
 use crate::room::{Extended, Slot, Trial, is_expendable};
+use crate::sieve::Sieve;
 use crate::{Blocker, Input, Kept};
 
 /// How long a pod that its scheduler has not looked at yet is expected to take room any moment.
@@ -33,9 +34,12 @@ pub(crate) struct Relocation<'a> {
     /// The ready nodes, those that are staying first.
     destinations: Vec<Slot>,
     emptied: FxHashSet<NodeId>,
+    /// The node whose pods are being moved, which may yet stay.
+    emptying: Option<NodeId>,
     receiving: FxHashSet<NodeId>,
-    /// For each size of pod, how many of the first destinations are known to be too full.
-    full: FxHashMap<Resources, usize>,
+    /// At least what each destination has free, once a search has needed it. Only moves that stand
+    /// lower it, so a trial that undoes those must go back to an earlier copy.
+    room: Option<Sieve>,
 }
 
 impl<'a> Relocation<'a> {
@@ -48,8 +52,9 @@ impl<'a> Relocation<'a> {
             input,
             destinations,
             emptied: FxHashSet::default(),
+            emptying: None,
             receiving: FxHashSet::default(),
-            full: FxHashMap::default(),
+            room: None,
         }
     }
 
@@ -60,7 +65,7 @@ impl<'a> Relocation<'a> {
         self.destinations.sort_by_cached_key(|member| {
             Reverse(turns.get(&member.id).copied().unwrap_or(usize::MAX))
         });
-        self.full.clear();
+        self.room = None;
     }
 
     /// The nodes that pods may move to.
@@ -71,12 +76,13 @@ impl<'a> Relocation<'a> {
     /// Keeps pods off nodes that are to go, before their own turn comes.
     pub(crate) fn rule_out(&mut self, nodes: &[&Candidate<'_>]) {
         self.destinations.retain(|slot| nodes.iter().all(|it| it.member.id != slot.id));
-        self.full.clear();
+        self.room = None;
     }
 
     /// Lets pods move to a node that is yet to be bought.
     pub(crate) fn add_destination(&mut self, slot: Slot) {
         self.destinations.push(slot);
+        self.room = None;
     }
 
     /// Holds room for pods that are about to be scheduled, which scale-up has not placed.
@@ -107,9 +113,10 @@ impl<'a> Relocation<'a> {
                 || is_expendable(pod, cutoff))
         }) {
             let query = trial.snapshot.prepare(pod);
-            if let Some(member) = self.first_fit(trial, &query, &Extended::NotAsked) {
-                trial.snapshot.place(pod, member.id);
-                trial.awaiting_pods.insert(member.id);
+            if let Some(at) = self.first_fit(trial, &query, &Extended::NotAsked) {
+                trial.snapshot.place(pod, self.destinations[at].id);
+                trial.awaiting_pods.insert(self.destinations[at].id);
+                self.note_room(trial, at);
             }
         }
     }
@@ -172,7 +179,6 @@ impl<'a> Relocation<'a> {
         NodeEdit::StartDrain { at: self.input.now, cordon: self.input.settings.scale_down.cordon }
             .apply(&mut node);
         trial.snapshot.replace_node(id, Arc::new(node));
-        self.emptied.insert(id);
 
         // The pods are evicted in this order, so that the large ones find room before the small take it.
         // But a successor that waits for its pod to stop reaches the scheduler last, whatever its size.
@@ -190,13 +196,18 @@ impl<'a> Relocation<'a> {
                 trial.snapshot.unplace(pod, id);
             }
         }
+        self.emptying = Some(id);
         let moves = self.land_in_any_order(trial, &pods, strategy);
-        let moves = moves.inspect_err(|_| {
-            trial.snapshot.rollback(start);
-            self.emptied.remove(&id);
-        })?;
-        self.receiving.extend(moves.iter().map(|(_, slot)| slot.id));
-        Ok(moves.into_iter().map(|(pod, slot)| (pod.clone(), slot.asked_as)).collect())
+        self.emptying = None;
+        let moves = moves.inspect_err(|_| trial.snapshot.rollback(start))?;
+        self.emptied.insert(id);
+        for (_, at) in &moves {
+            self.receiving.insert(self.destinations[*at].id);
+            self.note_room(trial, *at);
+        }
+        let named =
+            |(pod, at): (&Arc<Pod>, usize)| (pod.clone(), self.destinations[at].asked_as.clone());
+        Ok(moves.into_iter().map(named).collect())
     }
 
     /// Controllers race to create successors, so the small ones may reach the scheduler first after
@@ -206,7 +217,7 @@ impl<'a> Relocation<'a> {
         trial: &mut Trial<'_>,
         pods: &[(&'p Arc<Pod>, Extended)],
         strategy: Strategy,
-    ) -> Result<Vec<(&'p Arc<Pod>, Slot)>, Kept> {
+    ) -> Result<Vec<(&'p Arc<Pod>, usize)>, Kept> {
         if strategy == Strategy::Scored
             && pods.windows(2).any(|pair| pair[0].0.class != pair[1].0.class)
         {
@@ -223,64 +234,88 @@ impl<'a> Relocation<'a> {
             .collect()
     }
 
+    /// Places the pod's successor, and says on which of the destinations.
     fn land(
         &mut self,
         trial: &mut Trial<'_>,
         pod: &Arc<Pod>,
         extended: &Extended,
         strategy: Strategy,
-    ) -> Result<Slot, Kept> {
+    ) -> Result<usize, Kept> {
         if matches!(extended, Extended::Waiting) || extended.failure().is_some() {
             return Err(Kept::Blocked(pod.clone(), Blocker::NoVerdict));
         }
         let successor =
             if pod.remainder.is_some() { Arc::new(pod.replacement()) } else { pod.clone() };
         let query = trial.snapshot.prepare(&successor);
-        let slot = match strategy {
+        let at = match strategy {
             Strategy::FirstFit => self.first_fit(trial, &query, extended),
             Strategy::Scored => self.best(trial, &query, extended),
         };
         // A pod that tolerates the drain's taint could land where it came from, for ever.
-        let may_return = || self.emptied.iter().any(|id| trial.snapshot.check(&query, *id).is_ok());
-        let slot = slot
+        let may_return = || {
+            self.emptied
+                .iter()
+                .chain(&self.emptying)
+                .any(|id| trial.snapshot.check(&query, *id).is_ok())
+        };
+        let at = at
             .filter(|_| strategy == Strategy::FirstFit || !may_return())
             .ok_or_else(|| Kept::NoPlace(pod.clone()))?;
-        trial.snapshot.place(&successor, slot.id);
-        Ok(slot)
+        trial.snapshot.place(&successor, self.destinations[at].id);
+        Ok(at)
     }
 
     fn accepts(&self, trial: &Trial<'_>, slot: &Slot, query: &Query, extended: &Extended) -> bool {
         trial.admits(query, slot.id)
             && !self.emptied.contains(&slot.id)
+            && self.emptying != Some(slot.id)
             && extended.accepts(&slot.asked_as)
     }
 
-    fn first_fit(&mut self, trial: &Trial<'_>, query: &Query, extended: &Extended) -> Option<Slot> {
-        let known_full = self.full.get(query.requests()).copied().unwrap_or(0);
-        let is_full = |slot: &&Slot| !trial.has_room(slot.id, query.requests());
-        let full = known_full + self.destinations[known_full..].iter().take_while(is_full).count();
-        if full > known_full {
-            self.full.insert(query.requests().clone(), full);
-        }
-        // A move that was undone may have freed room among those, so they are tried too, last.
-        let (skipped, rest) = self.destinations.split_at(full);
-        rest.iter().chain(skipped).find(|slot| self.accepts(trial, slot, query, extended)).cloned()
+    fn first_fit(
+        &mut self,
+        trial: &Trial<'_>,
+        query: &Query,
+        extended: &Extended,
+    ) -> Option<usize> {
+        let mut room = self.room.take().unwrap_or_else(|| {
+            let mut room = Sieve::default();
+            self.destinations
+                .iter()
+                .enumerate()
+                .for_each(|(at, it)| room.set(at, trial.room(it.id)));
+            room
+        });
+        let (wanted, mut from) = ([query.requests().cpu, query.requests().memory], 0);
+        let found = loop {
+            let Some(at) = room.next(from, wanted) else { break None };
+            let slot = &self.destinations[at];
+            if self.accepts(trial, slot, query, extended) {
+                break Some(at);
+            }
+            if self.emptied.contains(&slot.id) {
+                room.clear(at);
+            }
+            from = at + 1;
+        };
+        self.room = Some(room);
+        found
     }
 
-    fn best(&self, trial: &Trial<'_>, query: &Query, extended: &Extended) -> Option<Slot> {
-        let feasible: Vec<_> = self
-            .destinations
-            .iter()
-            .filter(|slot| self.accepts(trial, slot, query, extended))
-            .collect();
-        let scores =
-            trial.snapshot.scores(query, &feasible.iter().map(|slot| slot.id).collect::<Vec<_>>());
-        feasible
-            .into_iter()
-            .zip(scores)
-            .rev()
-            .max_by_key(|(_, score)| *score)
-            .map(|(slot, _)| slot.clone())
+    fn note_room(&mut self, trial: &Trial<'_>, at: usize) {
+        if let Some(room) = &mut self.room {
+            room.set(at, trial.room(self.destinations[at].id));
+        }
+    }
+
+    fn best(&self, trial: &Trial<'_>, query: &Query, extended: &Extended) -> Option<usize> {
+        let (feasible, ids): (Vec<usize>, Vec<NodeId>) = (self.destinations.iter().enumerate())
+            .filter(|(_, slot)| self.accepts(trial, slot, query, extended))
+            .map(|(at, slot)| (at, slot.id))
+            .unzip();
+        let scored = feasible.into_iter().zip(trial.snapshot.scores(query, &ids));
+        scored.rev().max_by_key(|(_, score)| *score).map(|(at, _)| at)
     }
 }
 

@@ -10,7 +10,6 @@ pub(crate) mod priorities;
 mod promises;
 mod purchase;
 mod quote;
-mod sieve;
 
 pub use priorities::PRIORITY_CONFIG_MAP;
 pub(crate) use quote::{Request, quote};

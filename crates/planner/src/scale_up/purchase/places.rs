@@ -2,7 +2,7 @@
 
 use crate::room::Trial;
 use crate::scale_up::batch::{Batch, Place};
-use crate::scale_up::sieve::Sieve;
+use crate::sieve::Sieve;
 
 /// While they are here, no pod may be taken off them.
 #[derive(Default)]

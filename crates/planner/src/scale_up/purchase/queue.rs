@@ -2,7 +2,7 @@
 
 use crate::scale_up::batch::Batch;
 use crate::scale_up::fill;
-use crate::scale_up::sieve::{Amounts, NOTHING, Sieve};
+use crate::sieve::{Amounts, Sieve};
 
 pub(super) struct Queue {
     /// Those that have no pods left stay too, so that few entries ever move.
@@ -58,7 +58,7 @@ impl Queue {
             self.remaining = self.remaining + batch.remaining() - before;
             has_lost_urgency |=
                 batch.per_node.is_some() && (1..before).contains(&batch.remaining());
-            self.sizes.set(at, size(batch));
+            note_size(&mut self.sizes, at, batch);
         }
         if has_lost_urgency {
             self.sort(batches);
@@ -73,13 +73,17 @@ impl Queue {
         });
         for (at, entry) in self.entries[..self.limited].iter().enumerate() {
             if std::mem::replace(&mut self.positions[entry.batch], at) != at {
-                self.sizes.set(at, size(&batches[entry.batch]));
+                note_size(&mut self.sizes, at, &batches[entry.batch]);
             }
         }
     }
 }
 
-fn size(batch: &Batch) -> Amounts {
-    let amounts = [batch.requests().cpu, batch.requests().memory];
-    if batch.remaining() > 0 { amounts.map(i64::saturating_neg) } else { NOTHING }
+fn note_size(sizes: &mut Sieve, at: usize, batch: &Batch) {
+    match batch.remaining() {
+        0 => sizes.clear(at),
+        _ => {
+            sizes.set(at, [batch.requests().cpu, batch.requests().memory].map(i64::saturating_neg))
+        }
+    }
 }
