@@ -243,6 +243,11 @@ impl<'a> GroupState<'a> {
             })
     }
 
+    /// What a node's CPU, memory and GPUs add up to.
+    pub(crate) fn node_size(&self) -> f64 {
+        self.blueprint.as_ref().map_or(0.0, |it| Tariff::default().value(&it.node.capacity))
+    }
+
     /// The price of a node and an hour; zero for a group of which nothing is known.
     pub(crate) fn hourly(&self) -> f64 {
         self.price.map_or(0.0, |price| price.hourly)

@@ -4,6 +4,7 @@
 //! been rehearsed again, and are left alone if they never come. No swap moves to a group of lower
 //! priority, and within a priority each one saves, so none can undo another.
 
+mod pairs;
 mod proposals;
 mod swap;
 

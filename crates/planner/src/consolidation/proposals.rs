@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use bellows_core::{Pod, Sym};
 
+use super::pairs;
 use crate::census::NodeState;
 use crate::prices::Tariff;
 use crate::scale_down::{Candidate, Pass, Strategy};
@@ -15,6 +16,8 @@ use crate::{Kept, RemovalReason};
 const MOST_SINGLES: usize = 40;
 /// How many of the most wasteful nodes are also tried together.
 const MOST_COMBINED: usize = 8;
+/// Among how many pairs are looked for.
+const MOST_PAIRED: usize = 150;
 
 pub(super) struct Proposal {
     /// Indexes into the needed nodes.
@@ -86,14 +89,11 @@ impl Proposer {
         let mut singles: Vec<usize> = promising().filter(|at| !has_failed(at)).collect();
         singles.sort_by_key(|at| !pass.memory.replaceable_since.contains_key(name(*at)));
         singles.truncate(MOST_SINGLES);
-        let worst: Vec<usize> = promising()
-            .filter(|at| !is_expired(pass, &needed[*at].0))
-            .take(MOST_COMBINED)
-            .collect();
-        let pairs = (0..worst.len())
-            .flat_map(|a| (a + 1..worst.len()).map(move |b| (a, b)))
-            .map(|(a, b)| vec![worst[a], worst[b]]);
+        let combinable = promising().filter(|at| !is_expired(pass, &needed[*at].0));
+        let combinable: Vec<usize> = combinable.take(MOST_PAIRED).collect();
+        let worst = &combinable[..combinable.len().min(MOST_COMBINED)];
         let prefixes = (3..=worst.len()).map(|length| worst[..length].to_vec());
+        let pairs = pairs::best(pass, needed, &combinable);
 
         let nothing = vec![0; pass.census.groups.len()];
         let mut proposals = Vec::new();

@@ -287,18 +287,23 @@ impl<'a> Relocation<'a> {
                 .for_each(|(at, it)| room.set(at, trial.room(it.id)));
             room
         });
-        let (wanted, mut from) = ([query.requests().cpu, query.requests().memory], 0);
-        let found = loop {
-            let Some(at) = room.next(from, wanted) else { break None };
-            let slot = &self.destinations[at];
-            if self.accepts(trial, slot, query, extended) {
-                break Some(at);
+        let wanted = [query.requests().cpu, query.requests().memory];
+        // Neighbours tend to be of one group and refuse alike, so a long run is first crossed in strides.
+        let found = [true, false].into_iter().find_map(|takes_strides| {
+            let (mut from, mut refusals) = (0, 0);
+            loop {
+                let at = room.next(from, wanted)?;
+                let slot = &self.destinations[at];
+                if self.accepts(trial, slot, query, extended) {
+                    return Some(at);
+                }
+                if self.emptied.contains(&slot.id) {
+                    room.clear(at);
+                }
+                refusals += 1;
+                from = at + 1 + if takes_strides { refusals * refusals / 64 } else { 0 };
             }
-            if self.emptied.contains(&slot.id) {
-                room.clear(at);
-            }
-            from = at + 1;
-        };
+        });
         self.room = Some(room);
         found
     }

@@ -40,12 +40,15 @@ pub(super) struct Batch {
     pub(super) value: f64,
     /// About how many its own rules allow on one node, if they set a limit.
     pub(super) per_node: Option<usize>,
+    /// Names these pods across plans and restarts.
+    pub(super) fingerprint: u64,
 }
 
 impl Batch {
     pub(super) fn new(pods: Vec<Arc<Pod>>, extended: Extended, trial: &mut Trial<'_>) -> Self {
         let (query, per_node) = (trial.snapshot.prepare(&pods[0]), per_node_limit(&pods[0]));
-        Self { fates: Vec::new(), query, extended, value: 0.0, per_node, pods }
+        let fingerprint = fingerprint(&pods[0]);
+        Self { fates: Vec::new(), query, extended, value: 0.0, per_node, fingerprint, pods }
     }
 
     pub(super) fn oldest(&self) -> &Arc<Pod> {
@@ -79,20 +82,6 @@ impl Batch {
             && placement.affinity == Default::default()
             && placement.anti_affinity == Default::default()
             && !self.query.has_custom_filters()
-    }
-
-    /// Names these pods across plans and restarts.
-    pub(super) fn fingerprint(&self) -> u64 {
-        let (pod, mut hasher) = (self.oldest(), FxHasher::default());
-        (pod.namespace().as_str(), pod.class.requests.cpu, pod.class.requests.memory)
-            .hash(&mut hasher);
-        pod.class.controller().map(|owner| owner.name.as_str()).hash(&mut hasher);
-        pod.class
-            .labels
-            .iter()
-            .for_each(|(key, value)| (key.as_str(), value.as_str()).hash(&mut hasher));
-        pod.claims().iter().for_each(|claim| claim.name.as_str().hash(&mut hasher));
-        hasher.finish()
     }
 
     pub(super) fn fits(&self, trial: &Trial<'_>, place: &Place) -> bool {
@@ -158,6 +147,15 @@ impl Batch {
             });
         }
     }
+}
+
+fn fingerprint(pod: &Pod) -> u64 {
+    let (class, mut hasher) = (&pod.class, FxHasher::default());
+    (class.namespace.as_str(), class.requests.cpu, class.requests.memory).hash(&mut hasher);
+    class.controller().map(|owner| owner.name.as_str()).hash(&mut hasher);
+    class.labels.iter().for_each(|(key, value)| (key.as_str(), value.as_str()).hash(&mut hasher));
+    pod.claims().iter().for_each(|claim| claim.name.as_str().hash(&mut hasher));
+    hasher.finish()
 }
 
 fn per_node_limit(pod: &Pod) -> Option<usize> {

@@ -14,9 +14,9 @@ mod quote;
 pub use priorities::PRIORITY_CONFIG_MAP;
 pub(crate) use quote::{Request, quote};
 
-use batch::{Batch, Fate, Place};
+use batch::{Fate, Place};
 use expander::Policy;
-use purchase::Purchase;
+use purchase::{Occasion, Purchase};
 
 use crate::census::{Census, NodeState};
 use crate::room::{Slot, Trial};
@@ -41,7 +41,7 @@ pub(crate) fn plan(
 
     let places = existing_room(trial, census);
     disputes::hold_back(&mut batches, &places, trial, memory, input, plan);
-    let mut purchase = Purchase::new(trial, census, input, batches, places);
+    let mut purchase = Purchase::new(trial, census, input, Occasion::Pending, batches, places);
     if input.settings.scale_up.enforce_min_size {
         purchase.raise_to_minimums();
     }
@@ -71,24 +71,30 @@ pub(crate) fn plan(
     {
         memory.scratch.stranded.bought_for(batch.oldest(), input.now, input.settings);
     }
-    for (index, order) in orders.into_iter().enumerate().filter(|(_, order)| order.count > 0) {
-        let group = &census.groups[index];
-        let remembered = memory.group(group.id());
-        remembered.last_scale_up = Some(input.now);
-        remembered.increase_asked();
-        promises::make(remembered, &batches, index);
-        plan.scale_ups.push(ScaleUp {
-            group: group.id().clone(),
-            from: group.cloud.spec.target_size,
-            count: order.count,
-            for_minimum: order.for_minimum,
-            pods: batches
-                .iter()
-                .flat_map(|batch: &Batch| batch.pods_with(Fate::New(index)))
-                .cloned()
-                .collect(),
-        });
+    let mut pods = vec![Vec::new(); orders.len()];
+    for (pod, fate) in batches.iter().flat_map(|batch| batch.pods.iter().zip(&batch.fates)) {
+        if let Fate::New(group) = fate {
+            pods[*group].push(pod.clone());
+        }
     }
+    // Small nodes are asked for first. Fewer pods fit them, so they should have the first pick.
+    let mut groups: Vec<_> = census.groups.iter().zip(&orders).zip(pods).collect();
+    groups.sort_by(|a, b| a.0.0.node_size().total_cmp(&b.0.0.node_size()));
+    for ((group, order), pods) in groups {
+        if order.count > 0 {
+            let remembered = memory.group(group.id());
+            remembered.last_scale_up = Some(input.now);
+            remembered.increase_asked();
+            plan.scale_ups.push(ScaleUp {
+                group: group.id().clone(),
+                from: group.cloud.spec.target_size,
+                count: order.count,
+                for_minimum: order.for_minimum,
+                pods,
+            });
+        }
+    }
+    promises::make(memory, &batches, census, &orders);
 }
 
 /// Ready nodes, and those on their way as they will be.

@@ -33,33 +33,40 @@ pub(super) struct Offer<'a> {
 }
 
 impl<'a> Offer<'a> {
-    pub(super) fn new(
-        index: usize,
-        group: &'a GroupState<'a>,
+    /// The offers of those of these groups that some pod could use.
+    pub(super) fn of(
+        groups: impl Iterator<Item = (usize, &'a GroupState<'a>)>,
         batches: &[Batch],
         trial: &mut Trial<'_>,
-    ) -> Option<Self> {
-        let blueprint = group.blueprint.as_ref()?;
+    ) -> Vec<Self> {
         let start = trial.snapshot.mark();
-        let slot = trial.open(blueprint);
-        let suits = |batch: &Batch| {
-            batch.remaining() > 0
-                && blueprint.free.holds(batch.requests()) > 0
-                && trial.snapshot.check_static(&batch.query, slot.id).is_ok()
-                && batch.extended.accepts(&slot.asked_as)
+        let open = |(index, group): (usize, &'a GroupState<'a>)| {
+            let blueprint = group.blueprint.as_ref()?;
+            let offer = Self {
+                index,
+                group,
+                blueprint,
+                suits: Vec::with_capacity(batches.len()),
+                shut_out: FxHashSet::default(),
+                fill: Fill::default(),
+                is_stale: true,
+            };
+            Some((offer, trial.open(blueprint)))
         };
-        let suits: Vec<bool> = batches.iter().map(suits).collect();
+        let mut offers: Vec<_> = groups.filter_map(open).collect();
+        // Batch by batch, since the groups fit in the processor's cache and the batches may not.
+        for batch in batches {
+            for (offer, slot) in &mut offers {
+                offer.suits.push(
+                    batch.remaining() > 0
+                        && offer.blueprint.free.holds(batch.requests()) > 0
+                        && trial.snapshot.check_static(&batch.query, slot.id).is_ok()
+                        && batch.extended.accepts(&slot.asked_as),
+                );
+            }
+        }
         trial.snapshot.rollback(start);
-        let offer = Self {
-            index,
-            group,
-            blueprint,
-            suits,
-            shut_out: FxHashSet::default(),
-            fill: Fill::default(),
-            is_stale: true,
-        };
-        offer.suits.contains(&true).then_some(offer)
+        offers.into_iter().map(|(offer, _)| offer).filter(|it| it.suits.contains(&true)).collect()
     }
 
     pub(super) fn takes(&self, batch: usize) -> bool {

@@ -1,22 +1,41 @@
 //! Remembers which pods a purchase was for, so that they do not buy again while it is on its way.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::batch::{Batch, Fate};
+use super::offer::Order;
 use crate::Memory;
-use crate::memory::{GroupMemory, Promise};
+use crate::census::Census;
+use crate::memory::Promise;
 
-pub(super) fn make(memory: &mut GroupMemory, batches: &[Batch], group: usize) {
-    let promise = |batch: &Batch| {
-        let pods =
-            || batch.pods_with(Fate::New(group)).chain(batch.pods_with(Fate::NextRound(group)));
-        let created_by = pods().map(|pod| pod.created).max()?;
-        Some(Promise { pods: batch.fingerprint(), count: pods().count(), created_by })
-    };
-    memory.promises.extend(batches.iter().filter_map(promise));
+/// Notes, for each of the groups that grow, the pods that it grows for.
+pub(super) fn make(memory: &mut Memory, batches: &[Batch], census: &Census<'_>, orders: &[Order]) {
+    let mut promises: Vec<Vec<Promise>> = vec![Vec::new(); orders.len()];
+    for batch in batches {
+        for (pod, fate) in batch.pods.iter().zip(&batch.fates) {
+            let (Fate::New(group) | Fate::NextRound(group)) = *fate else { continue };
+            match promises[group].last_mut().filter(|last| last.pods == batch.fingerprint) {
+                Some(last) => {
+                    (last.count, last.created_by) =
+                        (last.count + 1, last.created_by.max(pod.created))
+                }
+                None => promises[group].push(Promise {
+                    pods: batch.fingerprint,
+                    count: 1,
+                    created_by: pod.created,
+                }),
+            }
+        }
+    }
     // A group that never stops growing never sheds its promises otherwise.
-    let pending: rustc_hash::FxHashSet<u64> = batches.iter().map(Batch::fingerprint).collect();
-    memory.promises.retain(|promise| pending.contains(&promise.pods));
+    let pending: FxHashSet<u64> = batches.iter().map(|batch| batch.fingerprint).collect();
+    for (group, promises) in
+        promises.into_iter().enumerate().filter(|(at, _)| orders[*at].count > 0)
+    {
+        let remembered = &mut memory.group(census.groups[group].id()).promises;
+        remembered.retain(|promise| pending.contains(&promise.pods));
+        remembered.extend(promises);
+    }
 }
 
 /// For each batch, how many of its oldest pods have been bought for.
@@ -28,7 +47,7 @@ pub(super) fn covered(memory: &Memory, batches: &[Batch]) -> Vec<usize> {
         total.created_by = total.created_by.max(promise.created_by);
     }
     let cover = |batch: &Batch| {
-        let Some(promise) = promised.get_mut(&batch.fingerprint()) else { return 0 };
+        let Some(promise) = promised.get_mut(&batch.fingerprint) else { return 0 };
         let count =
             batch.pods.partition_point(|pod| pod.created <= promise.created_by).min(promise.count);
         promise.count -= count;

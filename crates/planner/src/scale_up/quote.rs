@@ -6,7 +6,7 @@ use bellows_core::Pod;
 
 use super::batch::{Batch, Fate, Place};
 use super::expander::Policy;
-use super::purchase::Purchase;
+use super::purchase::{Occasion, Purchase};
 use crate::census::Census;
 use crate::room::{Slot, Trial};
 use crate::{Expander, Input, Memory};
@@ -42,7 +42,7 @@ pub(crate) fn quote(
         batches.push(Batch::new(vec![Arc::new(successor)], extended, trial));
     }
     let places = request.room.into_iter().map(|slot| Place { slot, fate: Fate::Ready }).collect();
-    let mut purchase = Purchase::new(trial, census, input, batches, places);
+    let mut purchase = Purchase::new(trial, census, input, Occasion::Moving, batches, places);
     purchase.count_ordered(request.ordered);
     let has_the_one = request.at_least_one_of.is_none_or(|group| purchase.add_spare(group) > 0);
     purchase.use_existing_room(&vec![0; request.pods.len()]);

@@ -1,7 +1,7 @@
 //! Improves the mix of nodes that packing chose, by what the scheduler will really do with it.
 //!
-//! The scheduler does not follow our packing. By default it spreads, so small pods take a little of
-//! every node and strand the room that large ones needed. A mix is therefore judged by its own cost
+//! The scheduler does not follow our packing. It fills each node with the pods next in its queue, or
+//! spreads them, and either strands room. A mix is therefore judged by its own cost
 //! plus that of the second purchase for the pods that a rehearsal leaves over.
 
 use std::collections::BTreeMap;
@@ -11,7 +11,7 @@ use bellows_scheduling::Mark;
 use super::Purchase;
 use super::cover::Shop;
 use super::places::Places;
-use super::rehearsal::{Arrival, Rehearsal};
+use super::rehearsal::{Occasion, Rehearsal};
 use super::search::Search;
 use crate::limits::Usage;
 use crate::scale_up::batch::{Fate, Place};
@@ -22,7 +22,9 @@ use crate::scale_up::offer::{Offer, Order};
 const MOST_WORK: usize = 8_000_000;
 /// With fewer rehearsals than this, a search is not worth beginning.
 const FEWEST_TRIES: usize = 20;
-const MOST_TRIES: usize = 400;
+const MOST_TRIES: usize = 200;
+/// One plan may ask for dozens of quotes.
+const MOST_TRIES_FOR_A_QUOTE: usize = 24;
 
 /// The purchase before it bought for any pod.
 pub(super) struct Checkpoint<'a> {
@@ -106,10 +108,11 @@ impl<'a> Purchase<'a, '_> {
             before.places.clear();
         }
         let nodes = packed.iter().sum::<u32>() as usize + before.places.len();
-        let rehearsals = [Arrival::Together, Arrival::Gradual]
-            .map(|it| Rehearsal::new(it, &self.batches, &before.placed, &wanted));
+        let rehearsals = Rehearsal::all(self.occasion, &self.batches, &before.placed, &wanted);
         let work: usize = rehearsals.iter().map(|it| it.work(&self.batches, nodes)).sum();
-        let tries = (MOST_WORK / work.max(1)).min(MOST_TRIES);
+        let most =
+            if self.occasion == Occasion::Moving { MOST_TRIES_FOR_A_QUOTE } else { MOST_TRIES };
+        let tries = (MOST_WORK / work.max(1)).min(most);
         if tries < FEWEST_TRIES {
             return;
         }
@@ -119,12 +122,8 @@ impl<'a> Purchase<'a, '_> {
 
         // The pods are left where the scheduler is expected to put them.
         let places = self.open_mix(&shop, &best);
-        rehearsals[0].play(
-            self.trial,
-            &mut self.batches,
-            &places,
-            places.len() - self.places.all().len(),
-        );
+        let new = places.len() - self.places.all().len();
+        rehearsals[rehearsals.len() - 1].play(self.trial, &mut self.batches, &places, new);
         let ordered =
             || shop.offers.iter().zip(&best).map(|((offer, _), count)| (offer.index, *count));
         ordered().for_each(|(group, count)| self.order(group, count));
@@ -134,23 +133,18 @@ impl<'a> Purchase<'a, '_> {
         }
     }
 
-    /// The existing places, and then the mix's nodes, with the groups taking turns.
+    /// The existing places, and then the mix's nodes in the order in which they are asked for.
     pub(super) fn open_mix(&mut self, shop: &Shop<'_>, counts: &[u32]) -> Vec<Place> {
-        let mut opened = Vec::new();
-        for ((offer, _), count) in shop.offers.iter().zip(counts) {
-            for serial in 0..*count {
-                let place =
-                    Place { slot: self.trial.open(offer.blueprint), fate: Fate::New(offer.index) };
-                opened.push((u64::from(serial) * 1_000_000 / u64::from(*count), place));
-            }
+        let offers = shop.offers.iter().map(|(offer, _)| offer).zip(counts);
+        let mut bought: Vec<_> = offers.filter(|(_, count)| **count > 0).collect();
+        bought.sort_by(|a, b| a.0.group.node_size().total_cmp(&b.0.group.node_size()));
+        let mut places = self.places.all().to_vec();
+        for (offer, count) in bought {
+            let open =
+                |_| Place { slot: self.trial.open(offer.blueprint), fate: Fate::New(offer.index) };
+            places.extend((0..*count).map(open));
         }
-        opened.sort_by_key(|(turn, _)| *turn);
-        self.places
-            .all()
-            .iter()
-            .cloned()
-            .chain(opened.into_iter().map(|(_, place)| place))
-            .collect()
+        places
     }
 
     pub(super) fn is_within_limits(&mut self, shop: &Shop<'_>, counts: &[u32]) -> bool {

@@ -8,6 +8,7 @@ mod places;
 mod queue;
 mod rehearsal;
 mod search;
+mod tight;
 
 use bellows_core::Resources;
 use bellows_scheduling::Snapshot;
@@ -23,6 +24,7 @@ use crate::room::Trial;
 use crate::{Input, Memory, Obstacle};
 use places::Places;
 use queue::Queue;
+pub(super) use rehearsal::Occasion;
 
 /// What a pod is worth beyond its requests, so that one that asks for nothing still counts.
 const VALUE_OF_A_POD: f64 = 1e-5;
@@ -33,6 +35,7 @@ pub(super) struct Purchase<'a, 's> {
     trial: &'a mut Trial<'s>,
     census: &'a Census<'a>,
     input: &'a Input<'a>,
+    occasion: Occasion,
     tariff: Tariff,
     pub(super) batches: Vec<Batch>,
     queue: Queue,
@@ -49,6 +52,7 @@ impl<'a, 's> Purchase<'a, 's> {
         trial: &'a mut Trial<'s>,
         census: &'a Census<'a>,
         input: &'a Input<'a>,
+        occasion: Occasion,
         mut batches: Vec<Batch>,
         mut places: Vec<Place>,
     ) -> Self {
@@ -72,6 +76,7 @@ impl<'a, 's> Purchase<'a, 's> {
             trial,
             census,
             input,
+            occasion,
             tariff,
             queue: Queue::new(&batches),
             batches,
@@ -151,12 +156,9 @@ impl<'a, 's> Purchase<'a, 's> {
 
     /// What the groups that can grow could do for the pods that are left.
     pub(super) fn offers(&mut self) -> Vec<Offer<'a>> {
-        let census = self.census;
-        let growable: Vec<usize> =
-            (0..census.groups.len()).filter(|index| self.next_step(*index).is_ok()).collect();
-        let offer =
-            |index: usize| Offer::new(index, &census.groups[index], &self.batches, self.trial);
-        growable.into_iter().filter_map(offer).collect()
+        let groups = self.census.groups.iter().enumerate();
+        let growable: Vec<_> = groups.filter(|(index, _)| self.next_step(*index).is_ok()).collect();
+        Offer::of(growable.into_iter(), &self.batches, self.trial)
     }
 
     pub(super) fn buy(&mut self, mut offers: Vec<Offer<'a>>, policy: &Policy, memory: &Memory) {

@@ -1,6 +1,7 @@
 //! Plays the scheduler on a set of new nodes: pods in queue order, each to its best-scored node.
 
 use std::cmp::Reverse;
+use std::collections::VecDeque;
 use std::hash::BuildHasher;
 
 use bellows_scheduling::NodeId;
@@ -9,16 +10,31 @@ use rustc_hash::FxBuildHasher;
 use crate::room::Trial;
 use crate::scale_up::batch::{Batch, Place};
 
-/// In how many steps nodes arrive, when they do not all come at once.
-const WAVES: usize = 8;
+/// Why pods need nodes, which decides how the two meet.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::scale_up) enum Occasion {
+    /// They wait already, and take each node as it comes.
+    Pending,
+    /// They are evicted once all the nodes are there, and none may be left over.
+    Moving,
+}
 
-/// How the nodes of a purchase arrive. Which it will be cannot be known, so both are rehearsed.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Arrival {
-    /// The scheduler has them all to choose from, and spreads pods over them.
+#[derive(Clone, Copy)]
+enum Arrival {
+    /// The scheduler has all the nodes to choose from, and spreads pods over them.
     Together,
-    /// They come while it works through the first half of its queue, and the first fill up.
-    Gradual,
+    /// It tries this many pods between one node and the next, so each fills with those next in line.
+    OneByOne(usize),
+}
+
+/// Creation times are whole seconds, within which the order of the queue is anyone's guess.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Guess {
+    /// One workload after another, in an order that follows from this number.
+    InTurn(u8),
+    Mingled,
+    LargestFirst,
+    SmallestFirst,
 }
 
 /// Pods of one batch that follow each other in the scheduler's queue.
@@ -34,37 +50,43 @@ pub(super) struct Rehearsal {
 }
 
 impl Rehearsal {
-    /// For `wanted` pods of each batch, after the `placed` ones.
-    pub(super) fn new(
-        arrival: Arrival,
+    /// The ways that it may go for `wanted` pods of each batch, after the `placed` ones. Those that
+    /// are quickest to play come first.
+    pub(super) fn all(
+        occasion: Occasion,
         batches: &[Batch],
         placed: &[usize],
         wanted: &[usize],
-    ) -> Self {
-        let mut runs = Vec::new();
-        for (index, batch) in batches.iter().enumerate() {
-            for run in
-                batch.pods[placed[index]..][..wanted[index]].chunk_by(|a, b| a.created == b.created)
-            {
-                // Creation times are whole seconds, within which the order is anyone's guess.
-                let guess = FxBuildHasher.hash_one((index, arrival, run[0].created));
-                runs.push((
-                    (Reverse(batch.priority()), run[0].created, guess),
-                    Run { batch: index, count: run.len() },
-                ));
-            }
-        }
-        runs.sort_by_key(|(order, _)| *order);
-        Self { arrival, queue: runs.into_iter().map(|(_, run)| run).collect() }
+    ) -> Vec<Self> {
+        let ways: &[_] = match occasion {
+            Occasion::Pending => &[
+                (Arrival::OneByOne(20), Guess::InTurn(0)),
+                (Arrival::OneByOne(60), Guess::Mingled),
+                (Arrival::Together, Guess::InTurn(1)),
+            ],
+            Occasion::Moving => &[
+                (Arrival::Together, Guess::SmallestFirst),
+                (Arrival::Together, Guess::LargestFirst),
+            ],
+        };
+        let rehearsal =
+            |&(arrival, guess)| Self { arrival, queue: queue(guess, batches, placed, wanted) };
+        ways.iter().map(rehearsal).collect()
     }
 
     /// About how much one play takes, in nodes scored.
     pub(super) fn work(&self, batches: &[Batch], nodes: usize) -> usize {
-        let placing = 5 + nodes / 100;
-        let looks = |run: &Run| {
-            placing * run.count + nodes * if batches[run.batch].is_plain() { 1 } else { run.count }
+        let pods = |is_plain: bool| -> usize {
+            let runs = self.queue.iter().filter(|run| batches[run.batch].is_plain() == is_plain);
+            runs.map(|run| run.count).sum()
         };
-        self.queue.iter().map(looks).sum()
+        let plain = match self.arrival {
+            Arrival::Together => pods(true) * (5 + nodes / 100) + nodes * self.queue.len(),
+            Arrival::OneByOne(_) => {
+                pods(true) * 5 + nodes * batches.len().min(self.queue.len()) / 4
+            }
+        };
+        plain + nodes * (10 + pods(false))
     }
 
     /// Places the pods, and leaves them placed. The last `new` of the places are yet to arrive.
@@ -75,52 +97,106 @@ impl Rehearsal {
         places: &[Place],
         new: usize,
     ) {
-        let wave_length = self.queue.iter().map(|run| run.count).sum::<usize>().div_ceil(2 * WAVES);
-        let (mut tried, mut waiting) = (0, Vec::new());
-        for run in &self.queue {
-            let mut left = run.count;
-            while left > 0 {
-                let wave = if self.arrival == Arrival::Together {
-                    WAVES
-                } else {
-                    (tried / wave_length + 1).min(WAVES)
-                };
-                let count =
-                    if wave == WAVES { left } else { left.min(wave_length - tried % wave_length) };
-                let arrived = &places[..places.len() - new + (new * wave).div_ceil(WAVES)];
-                let placed = schedule(trial, &mut batches[run.batch], arrived, count);
-                waiting.extend(
-                    (placed < count).then_some(Run { batch: run.batch, count: count - placed }),
-                );
-                (left, tried) = (left - count, tried + count);
+        let mut waiting = match self.arrival {
+            Arrival::Together => self.queue.clone(),
+            Arrival::OneByOne(attempts) => {
+                self.until_all_have_come(trial, batches, places, new, attempts)
             }
-        }
+        };
         let mut has_moved = true;
         while std::mem::take(&mut has_moved) {
+            let mut is_shut_out = vec![false; batches.len()];
             waiting.retain_mut(|run| {
                 let batch = &mut batches[run.batch];
-                let placed = schedule(trial, batch, places, run.count);
-                has_moved |= placed > 0 && !batch.is_plain();
-                run.count -= placed;
+                if !is_shut_out[run.batch] {
+                    let placed = schedule(trial, batch, places, run.count);
+                    has_moved |= placed > 0 && !batch.is_plain();
+                    run.count -= placed;
+                    is_shut_out[run.batch] = run.count > 0;
+                }
                 run.count > 0
             });
         }
     }
+
+    /// Returns the pods that still wait. One that finds no node goes to the back of the queue.
+    fn until_all_have_come(
+        &self,
+        trial: &mut Trial<'_>,
+        batches: &mut [Batch],
+        places: &[Place],
+        new: usize,
+        attempts: usize,
+    ) -> Vec<Run> {
+        let pods = self.queue.iter().flat_map(|run| std::iter::repeat_n(run.batch, run.count));
+        let mut queue: VecDeque<usize> = pods.collect();
+        // By batch: how many places it has seen, and those of them that took its last pod.
+        let mut known: Vec<(usize, Vec<&Place>)> = vec![Default::default(); batches.len()];
+        for arrived in places.len() - new + 1..places.len() {
+            for _ in 0..attempts.min(queue.len()) {
+                let Some(index) = queue.pop_front() else { break };
+                let (batch, (seen, feasible)) = (&mut batches[index], &mut known[index]);
+                if !batch.is_plain() {
+                    (*seen, *feasible) = Default::default();
+                }
+                feasible.extend(&places[std::mem::replace(seen, arrived)..arrived]);
+                feasible.retain(|place| batch.fits(trial, place));
+                let best = match feasible[..] {
+                    [] => None,
+                    [only] => Some(only),
+                    _ => scored(trial, batch, feasible)
+                        .into_iter()
+                        .max_by_key(|it| it.0)
+                        .map(|it| it.1),
+                };
+                if best.is_none_or(|place| batch.place_on(trial, place, 1) == 0) {
+                    queue.push_back(index);
+                }
+            }
+        }
+        let runs = queue.make_contiguous().chunk_by(usize::eq);
+        runs.map(|run| Run { batch: run[0], count: run.len() }).collect()
+    }
+}
+
+fn queue(guess: Guess, batches: &[Batch], placed: &[usize], wanted: &[usize]) -> Vec<Run> {
+    let mut runs = Vec::new();
+    for (index, batch) in batches.iter().enumerate() {
+        let pods = &batch.pods[placed[index]..][..wanted[index]];
+        let size = (batch.requests().cpu, batch.requests().memory);
+        for run in pods.chunk_by(|a, b| a.created == b.created && guess != Guess::Mingled) {
+            let turn = match guess {
+                Guess::LargestFirst => (-size.0, -size.1),
+                Guess::SmallestFirst => size,
+                Guess::InTurn(_) | Guess::Mingled => {
+                    (FxBuildHasher.hash_one((runs.len(), guess)).cast_signed(), 0)
+                }
+            };
+            let order = (Reverse(batch.priority()), run[0].created, turn);
+            runs.push((order, Run { batch: index, count: run.len() }));
+        }
+    }
+    runs.sort_by_key(|(order, _)| *order);
+    runs.into_iter().map(|(_, run)| run).collect()
+}
+
+fn scored<'p>(trial: &Trial<'_>, batch: &Batch, feasible: &[&'p Place]) -> Vec<(i64, &'p Place)> {
+    let ids: Vec<NodeId> = feasible.iter().map(|place| place.slot.id).collect();
+    trial.snapshot.scores(&batch.query, &ids).into_iter().zip(feasible.iter().copied()).collect()
 }
 
 /// Places up to `count` pods of a batch, and says how many that was.
 fn schedule(trial: &mut Trial<'_>, batch: &mut Batch, places: &[Place], count: usize) -> usize {
     let is_plain = batch.is_plain();
-    let mut scored: Vec<(i64, &Place)> = Vec::new();
+    let mut choices: Vec<(i64, &Place)> = Vec::new();
     for placed in 0..count {
         if placed == 0 || !is_plain {
             let feasible: Vec<&Place> =
                 places.iter().filter(|place| batch.fits(trial, place)).collect();
-            let ids: Vec<NodeId> = feasible.iter().map(|place| place.slot.id).collect();
-            scored = trial.snapshot.scores(&batch.query, &ids).into_iter().zip(feasible).collect();
+            choices = scored(trial, batch, &feasible);
         }
-        let Some(best) = (0..scored.len()).max_by_key(|at| scored[*at].0) else { return placed };
-        let place = scored[best].1;
+        let Some(best) = (0..choices.len()).max_by_key(|at| choices[*at].0) else { return placed };
+        let place = choices[best].1;
         // Only this node's score changes, and by what its own resources say.
         let alone = |trial: &Trial<'_>, batch: &Batch| {
             trial.snapshot.scores(&batch.query, &[place.slot.id])[0]
@@ -131,9 +207,9 @@ fn schedule(trial: &mut Trial<'_>, batch: &mut Batch, places: &[Place], count: u
         }
         match before {
             Some(before) if batch.fits(trial, place) => {
-                scored[best].0 += alone(trial, batch) - before
+                choices[best].0 += alone(trial, batch) - before
             }
-            _ => _ = scored.swap_remove(best),
+            _ => _ = choices.swap_remove(best),
         }
     }
     count

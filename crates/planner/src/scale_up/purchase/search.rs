@@ -5,11 +5,15 @@ use rustc_hash::FxHashSet;
 
 use super::Purchase;
 use super::cover::{Cover, Shop};
-use super::rehearsal::Rehearsal;
+use super::rehearsal::{Occasion, Rehearsal};
 use crate::scale_up::batch::Place;
 
 /// A second purchase is packed no better than the first, and its pods wait twice.
 const SECOND_ROUND_PENALTY: f64 = 1.25;
+/// A mix that strands an evicted pod is of use only as a step toward one that does not.
+const STRANDING_PENALTY: f64 = 100.0;
+/// About how much more than a tight packing the scheduler needs.
+const SLACK: f64 = 0.08;
 /// How many offers that packing passed over are tried.
 const RUNNERS_UP: usize = 3;
 /// A mix must be better by this share to be preferred, so that ties stay as the expanders broke them.
@@ -45,6 +49,10 @@ impl Mix {
     fn new(counts: Vec<u32>, total: f64) -> Self {
         Self { missing: vec![0; counts.len()], counts, total, left_over: 0 }
     }
+
+    fn completed(&self) -> Vec<u32> {
+        self.counts.iter().zip(&self.missing).map(|(has, lacks)| has + lacks).collect()
+    }
 }
 
 impl<'p, 'a, 's> Search<'p, 'a, 's> {
@@ -75,6 +83,9 @@ impl<'p, 'a, 's> Search<'p, 'a, 's> {
         };
         search.rehearse(packed);
         search.most_left_over = search.best.left_over;
+        if search.purchase.occasion == Occasion::Moving {
+            search.try_mix(search.best.completed());
+        }
         search
     }
 
@@ -88,7 +99,11 @@ impl<'p, 'a, 's> Search<'p, 'a, 's> {
         let mut starts: Vec<Cover> =
             alone.chain(shop.cover(batches, self.wanted.to_vec())).collect();
         starts.sort_by(|a, b| a.cost.total_cmp(&b.cost));
-        starts.into_iter().take(RUNNERS_UP).for_each(|start| _ = self.try_mix(start.counts));
+        starts.truncate(RUNNERS_UP + 1);
+        starts.extend(shop.tight_cover(batches, self.wanted));
+        for start in starts {
+            self.try_start(start.counts);
+        }
 
         let ratio = |at: &usize| self.worth[*at] / shop.offers[*at].1;
         let mut by_ratio: Vec<usize> = (0..size).filter(|at| self.worth[*at] > 0.0).collect();
@@ -114,14 +129,7 @@ impl<'p, 'a, 's> Search<'p, 'a, 's> {
             {
                 while self.best.counts[from] > 0 && self.try_mix(self.moved(from, to, step)) {}
             }
-            self.try_mix(
-                self.best
-                    .counts
-                    .iter()
-                    .zip(&self.best.missing)
-                    .map(|(has, lacks)| has + lacks)
-                    .collect(),
-            );
+            self.try_mix(self.best.completed());
         }
         self.best.total < before
     }
@@ -138,6 +146,20 @@ impl<'p, 'a, 's> Search<'p, 'a, 's> {
             counts[to] = counts[to].saturating_add(added.max(1));
         }
         counts
+    }
+
+    /// A packing leaves no slack for the scheduler, so it is tried with some as well.
+    fn try_start(&mut self, counts: Vec<u32>) {
+        let largest = (0..counts.len())
+            .filter(|at| counts[*at] > 0)
+            .max_by(|a, b| self.worth[*a].total_cmp(&self.worth[*b]));
+        let mut roomier = counts.clone();
+        if let Some(at) = largest {
+            let slack = self.shop.cost_of(&counts) * SLACK / self.shop.offers[at].1;
+            roomier[at] = roomier[at].saturating_add(slack.round() as u32);
+        }
+        self.try_mix(counts);
+        self.try_mix(roomier);
     }
 
     fn try_mix(&mut self, mut counts: Vec<u32>) -> bool {
@@ -161,7 +183,10 @@ impl<'p, 'a, 's> Search<'p, 'a, 's> {
         let places = self.purchase.open_mix(self.shop, &counts);
         let cost = self.shop.cost_of(&counts);
         let mut mix = Mix::new(counts, cost);
-        let weight = SECOND_ROUND_PENALTY / self.rehearsals.len() as f64;
+        let weight = match self.purchase.occasion {
+            Occasion::Pending => SECOND_ROUND_PENALTY / self.rehearsals.len() as f64,
+            Occasion::Moving => STRANDING_PENALTY,
+        };
         let is_better = self.rehearsals.iter().all(|rehearsal| {
             let left_over = self.left_over_by(rehearsal, &places);
             let count = left_over.iter().sum();
