@@ -38,6 +38,7 @@ pub fn plan(snapshot: &mut Snapshot, memory: &mut Memory, input: &Input<'_>, sco
     scale_up::plan(&mut trial, &census, memory, input, &mut plan);
     if scope == Scope::Everything {
         scale_down::plan(&mut trial, &census, memory, input, &mut plan);
+        scale_up::refill(trial.snapshot, &census, memory, input, &mut plan);
     }
 
     plan.extender_questions = trial.into_questions(&census);

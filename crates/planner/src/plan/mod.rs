@@ -56,7 +56,7 @@ pub struct ScaleUp {
     pub from: u32,
     /// How many to add.
     pub count: u32,
-    /// How many of those only bring it up to its minimum.
+    /// How many of those only bring it up to its minimum. That of a zero-or-max group in use is its maximum.
     pub for_minimum: u32,
     /// The pending pods that they are for. Nodes that replace others have none.
     pub pods: Vec<Arc<Pod>>,

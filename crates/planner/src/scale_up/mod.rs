@@ -10,9 +10,11 @@ pub(crate) mod priorities;
 mod promises;
 mod purchase;
 mod quote;
+mod refill;
 
 pub use priorities::PRIORITY_CONFIG_MAP;
 pub(crate) use quote::{Request, quote};
+pub(crate) use refill::refill;
 
 use batch::{Fate, Place};
 use expander::Policy;

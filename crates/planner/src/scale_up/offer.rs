@@ -124,6 +124,10 @@ pub(super) fn next_step(
     if headroom == 0 {
         return Err(Obstacle::MaxSize(spec.max_size));
     }
+    // The increase would land on another size than the one that was read, and miss the maximum.
+    if spec.options.zero_or_max && group.cloud.changing {
+        return Err(Obstacle::Unreadable("a change to it is under way".into()));
+    }
     let step = if spec.options.zero_or_max { headroom } else { 1 };
     if settings.max_nodes_per_scale_up > 0
         && order.count.saturating_add(step) > settings.max_nodes_per_scale_up

@@ -71,7 +71,7 @@ impl World {
             (&*spec.name, spec.max, self.target_size(group).saturating_add(delta));
         let text = if size > max {
             format!("{name} was asked to grow to {size}, above its maximum of {max}")
-        } else if spec.zero_or_max && size != max {
+        } else if spec.zero_or_max && self.believed_size(group).saturating_add(delta) < max {
             format!("{name} was asked to grow to {size}, though it is only ever empty or full")
         } else if let Some(flag) = self.crossed_limit(group, delta.into(), |it| self.committed(it))
         {
@@ -90,8 +90,7 @@ impl World {
             None if machine.is_real() => health.force_delete_unregistered,
             None => health.force_delete_failed,
         };
-        // A node that has just been lost may not have been missed yet.
-        if forced || self.checker.last_loss >= self.horizon() {
+        if forced || self.unseen_losses().next().is_some() {
             return;
         }
         let limit = machine

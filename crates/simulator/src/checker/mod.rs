@@ -59,8 +59,8 @@ pub struct Checker {
     pub violations: Vec<Violation>,
     /// The last resize, drain, eviction or fault.
     pub last_activity: Time,
-    /// The last time that the cloud took a node away.
-    pub last_loss: Time,
+    /// When the cloud took each node away, and from which group.
+    pub losses: Vec<(Time, usize)>,
     settings: Settings,
     /// The last change that was none of the autoscaler's doing.
     last_disturbance: Time,
@@ -73,7 +73,7 @@ impl Checker {
         Self {
             violations: Vec::new(),
             last_activity: START,
-            last_loss: Time::default(),
+            losses: Vec::new(),
             settings: settings.clone(),
             last_disturbance: Time::default(),
             demand: VecDeque::new(),
@@ -103,6 +103,17 @@ impl World {
         let usual =
             self.checker.settings.scan_interval + self.checker.settings.drain.delay_after_taint;
         unnoticed.fold(self.now - usual - Duration::from_secs(1), |time, delay| time - delay)
+    }
+
+    /// The group of each node that was lost too lately to have been missed.
+    fn unseen_losses(&self) -> impl Iterator<Item = usize> {
+        let horizon = self.horizon();
+        self.checker.losses.iter().filter(move |(at, _)| *at >= horizon).map(|(_, group)| *group)
+    }
+
+    /// The largest size that the autoscaler may believe a group to have.
+    fn believed_size(&self, group: usize) -> u32 {
+        self.target_size(group) + self.unseen_losses().filter(|it| *it == group).count() as u32
     }
 
     fn is_expendable(&self, pod: &Pod) -> bool {

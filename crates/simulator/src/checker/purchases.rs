@@ -54,9 +54,13 @@ impl World {
         let spec = &self.groups[group].spec;
         let enforced = self.checker.settings.planner.scale_up.enforce_min_size;
         let shortfall = if enforced { spec.min.saturating_sub(self.target_size(group)) } else { 0 };
-        let for_pods =
-            if spec.zero_or_max && shortfall == 0 { 1 } else { delta.saturating_sub(shortfall) };
-        if for_pods == 0 || (spec.zero_or_max && shortfall > 0) {
+        let for_pods = if spec.zero_or_max {
+            // Once it has any machine it is owed the rest, and its maximum bounds that.
+            u32::from(shortfall == 0 && self.believed_size(group) == 0)
+        } else {
+            delta.saturating_sub(shortfall)
+        };
+        if for_pods == 0 {
             return;
         }
         let (coming, needed) = self.supply_and_need(group);

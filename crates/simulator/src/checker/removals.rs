@@ -71,7 +71,7 @@ impl World {
         } else if self.workloads[id.0].spec.kind != WorkloadKind::Pod
             && self.has_kubelet(id)
             && self.checker.last_disturbance < self.horizon()
-            && !self.has_another_place(&pod)
+            && !self.has_another_place(&pod, &[])
         {
             self.violate(
                 Rule::Eviction,
@@ -80,7 +80,7 @@ impl World {
         }
     }
 
-    fn protection(&self, id: PodId) -> Option<&'static str> {
+    pub(super) fn protection(&self, id: PodId) -> Option<&'static str> {
         let settings = &self.checker.settings.planner.scale_down;
         let (spec, pod) = (&self.workloads[id.0].spec, &self.pods[&id]);
         let annotation = |key| spec.annotations.get(key).map(String::as_str);
@@ -101,7 +101,8 @@ impl World {
     }
 
     /// Whether the pod's replacement could be scheduled, with the pod gone or its whole node empty.
-    fn has_another_place(&mut self, pod: &Arc<Pod>) -> bool {
+    /// The nodes in `closed` do not count.
+    pub(super) fn has_another_place(&mut self, pod: &Arc<Pod>, closed: &[NodeId]) -> bool {
         let Some(home) = pod.node.as_ref().and_then(|name| self.truth.node_id(name)) else {
             return true;
         };
@@ -117,7 +118,8 @@ impl World {
                     .iter()
                     .for_each(|other| self.truth.unplace(other, *node));
             }
-            nodes.iter().any(|node| *node != home && self.truth.check(&query, *node).is_ok())
+            let mut others = nodes.iter().filter(|node| **node != home && !closed.contains(node));
+            others.any(|node| self.truth.check(&query, *node).is_ok())
         };
         let fits = fits_without(&|world, it, _| {
             it.uid == pod.uid || it.is_terminating() || world.is_expendable(it)

@@ -58,6 +58,11 @@ impl World {
         if let Some((_, machine)) = self.machines.iter().find(|(id, _)| self.is_waste(**id)) {
             self.violate(Rule::Rest, format!("{} stays, though it runs nothing", machine.name));
         }
+        if let Some(group) = (0..self.groups.len()).find(|group| self.is_left_short(*group)) {
+            let text =
+                format!("{} is needed, and is neither empty nor full", self.groups[group].id);
+            self.violate(Rule::Rest, text);
+        }
     }
 
     /// Looks for what is left of drains that began after a time.
@@ -85,7 +90,33 @@ impl World {
             && !self.workloads[workload].spec.scheduler.refuses
     }
 
+    /// Whether a zero-or-max group could be filled, and runs a pod that fits nowhere outside it.
+    fn is_left_short(&mut self, group: usize) -> bool {
+        if !self.groups[group].spec.zero_or_max || !self.could_grow(group) {
+            return false;
+        }
+        let own: Vec<_> =
+            self.machines_of(group).filter_map(|(_, it)| self.truth.node_id(&it.name)).collect();
+        let pods: Vec<_> = self.machines_of(group).flat_map(|(id, _)| self.pods_on(id)).collect();
+        pods.into_iter().any(|id| {
+            let pod = Arc::clone(&self.pods[&id]);
+            let needs_a_place = pod.class.controller().is_some()
+                && !pod.class.is_daemon()
+                && !self.is_expendable(&pod)
+                && self.protection(id).is_none();
+            needs_a_place && !self.has_another_place(&pod, &own)
+        })
+    }
+
     fn could_help(&mut self, group: usize, pod: &Arc<Pod>) -> bool {
+        self.could_grow(group)
+            && self.with_new_node(group, |world, node| {
+                let query = world.truth.prepare(pod);
+                world.truth.check(&query, node).is_ok()
+            })
+    }
+
+    fn could_grow(&self, group: usize) -> bool {
         let (spec, size) = (&self.groups[group].spec, self.target_size(group));
         let step = if spec.zero_or_max { spec.max.saturating_sub(size).max(1) } else { 1 };
         let nodes = || self.machines_of(group).map(|(_, machine)| machine.node.as_ref());
@@ -97,13 +128,7 @@ impl World {
             && self.crossed_limit(group, step.into(), |it| self.target_size(it)).is_none();
         // What a group owes from a failed purchase may be counted on, or held against it.
         let sound = nodes().flatten().filter(|node| node.ready).count() == size as usize;
-        known
-            && may_grow
-            && sound
-            && self.with_new_node(group, |world, node| {
-                let query = world.truth.prepare(pod);
-                world.truth.check(&query, node).is_ok()
-            })
+        known && may_grow && sound
     }
 
     fn is_waste(&self, id: MachineId) -> bool {

@@ -116,7 +116,7 @@ impl World {
             }
         }
         if fault.kind == FaultKind::NodeLoss {
-            self.checker.last_loss = self.now;
+            self.checker.losses.extend(struck.iter().map(|machine| (self.now, machine.0)));
         } else {
             self.faults.insert(index, struck);
             fault.lasts.into_iter().for_each(|lasts| self.after(lasts, Event::FaultEnds(index)));

@@ -14,3 +14,4 @@ mod scale_down;
 mod scale_up;
 mod schedulers;
 mod support;
+mod zero_or_max;
