@@ -1,0 +1,98 @@
+//! One group of nodes of 4 cores, and pods on them.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bellows_core::pod::Detail;
+use bellows_core::provider::{
+    CloudProvider, GroupId, GroupListing, Instance, InstanceRef, InstanceState, NodeGroup,
+    Provider, ProviderError, Template,
+};
+use bellows_core::{Change, Kind, Object, Time};
+use bellows_planner::{Cloud, Group, Input, Memory, Plan, Scope, Settings};
+use bellows_scheduling::{Profiles, Snapshot};
+use serde_json::{Value, json};
+
+const LONG_AGO: &str = "2020-01-01T00:00:00Z";
+const NOW: &str = "2020-01-02T00:00:00Z";
+
+/// A pod that may be evicted. With no node, the scheduler has given up on it.
+pub fn pod(name: &str, cores: u32, node: Option<&str>) -> Value {
+    let owner =
+        json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": name, "controller": true});
+    let refused = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable"});
+    let requests = json!({"cpu": cores.to_string()});
+    json!({
+        "metadata": {"name": name, "namespace": "default", "uid": name, "creationTimestamp": LONG_AGO, "ownerReferences": [owner]},
+        "spec": {"nodeName": node, "containers": [{"name": "main", "resources": {"requests": requests}}]},
+        "status": {"conditions": node.is_none().then_some([refused])},
+    })
+}
+
+fn node(name: &str) -> Value {
+    let size = json!({"cpu": "4", "memory": "16Gi", "pods": "110"});
+    let ready = json!({"type": "Ready", "status": "True", "lastTransitionTime": LONG_AGO});
+    json!({
+        "metadata": {"name": name, "uid": name, "creationTimestamp": LONG_AGO},
+        "spec": {"providerID": name},
+        "status": {"capacity": size, "allocatable": size, "conditions": [ready]},
+    })
+}
+
+pub fn plan(nodes: &[&str], pods: &[Value]) -> Plan {
+    let mut snapshot = Snapshot::new(Profiles::default(), Vec::new());
+    let objects = nodes.iter().map(|name| (&Kind::NODE, node(name)));
+    for (kind, json) in objects.chain(pods.iter().map(|pod| (&Kind::POD, pod.clone()))) {
+        snapshot.apply(Change::Upsert(Object::from_json(kind, json, Detail::Compact)));
+    }
+    let now: Time = NOW.parse().expect("a time");
+    let instance = |name: &&str| Instance { id: (*name).into(), state: InstanceState::Running };
+    let spec = NodeGroup {
+        id: "std".into(),
+        max_size: 10,
+        target_size: nodes.len() as u32,
+        instances: nodes.iter().map(instance).collect(),
+        ..NodeGroup::default()
+    };
+    let groups = vec![Group { spec, read_at: now, ..Group::default() }];
+    let mut settings = Settings::default();
+    // The pods' controllers are not in the snapshot.
+    settings.scale_down.skip_custom_controller_pods = false;
+    let input = Input {
+        now,
+        settings: &settings,
+        namespace: "kube-system",
+        provider: &Provider::new(Arc::new(Uncalled), &Default::default()),
+        cloud: &Cloud { groups, ..Cloud::default() },
+        drains: &[],
+        verdicts: &Default::default(),
+        expander_answer: None,
+    };
+    bellows_planner::plan(&mut snapshot, &mut Memory::default(), &input, Scope::Everything)
+}
+
+/// Fails the test if the planner calls the cloud.
+struct Uncalled;
+
+#[async_trait]
+impl CloudProvider for Uncalled {
+    async fn groups(&self) -> Result<GroupListing, ProviderError> {
+        unreachable!()
+    }
+
+    async fn template(&self, _: &GroupId) -> Result<Option<Template>, ProviderError> {
+        unreachable!()
+    }
+
+    async fn increase_size(&self, _: &GroupId, _: u32) -> Result<(), ProviderError> {
+        unreachable!()
+    }
+
+    async fn decrease_target_size(&self, _: &GroupId, _: u32) -> Result<(), ProviderError> {
+        unreachable!()
+    }
+
+    async fn delete_instances(&self, _: &GroupId, _: &[InstanceRef]) -> Result<(), ProviderError> {
+        unreachable!()
+    }
+}

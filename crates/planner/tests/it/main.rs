@@ -1,0 +1,4 @@
+//! Single plans, for what the simulator's scenarios cannot describe.
+
+mod fixture;
+mod preemption;
