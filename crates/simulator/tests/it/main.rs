@@ -5,6 +5,7 @@ mod checker;
 mod consolidation;
 mod cost;
 mod descheduling;
+mod expander;
 mod faults;
 mod format;
 mod generator;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use bellows_controller::Controller;
 use bellows_planner::{Kept, Outlook, Settings};
 use bellows_simulator::{Entry, EntryKind, Report, Scenario, Simulation};
 
@@ -45,7 +46,12 @@ pub struct Run(pub Report);
 impl Run {
     /// Prints the trace, which shows if the test fails.
     pub fn of(simulation: &Simulation) -> Self {
-        let report = simulation.run().expect("a simulation within limits");
+        Self::rewired(simulation, |_| {})
+    }
+
+    /// The same, with each controller changed before it starts.
+    pub fn rewired(simulation: &Simulation, rewire: impl Fn(&mut Controller)) -> Self {
+        let report = simulation.run_with(rewire).expect("a simulation within limits");
         println!("{report:#}");
         assert_eq!(report.violations, []);
         Self(report)
