@@ -2,6 +2,7 @@
 
 mod better;
 mod checker;
+mod claimed;
 mod consolidation;
 mod cost;
 mod descheduling;
