@@ -80,7 +80,7 @@ impl Cluster for Lying {
     }
 }
 
-fn disguise_pods(disguise: fn(&mut PodClass) -> bool) -> impl Fn(&mut Controller) {
+pub fn disguise_pods(disguise: fn(&mut PodClass) -> bool) -> impl Fn(&mut Controller) {
     move |it| {
         it.cluster = Arc::new(Lying { cluster: it.cluster.clone(), disguise, keeps_taints: false })
     }

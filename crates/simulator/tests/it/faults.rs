@@ -3,7 +3,8 @@
 use bellows_planner::Outlook;
 use bellows_simulator::EntryKind;
 
-use crate::support::{Run, expanders, play, play_with};
+use crate::checker::disguise_pods;
+use crate::support::{Run, expanders, play, play_with, simulation};
 
 /// Three pods arrive at 1m, each needs a node, and the cheap group is tried first.
 fn rush(duration: &str, faults: &str) -> Run {
@@ -156,4 +157,31 @@ fn an_unhealthy_cluster_is_left_alone() {
     let run = failing_nodes(5);
     assert_eq!((run.bought(), run.sizes()), (vec![], vec![8]));
     assert_eq!(run.outlooks(), [&Outlook::ClusterUnhealthy]);
+}
+
+#[test]
+fn a_drain_stops_when_an_evicted_pod_comes_back() {
+    // The scheduler prefers the roomy node, and the autoscaler is not shown that the pod may stay.
+    let simulation = simulation(
+        "
+        duration: 14m
+        nodeGroups: [{name: old, capacity: {cpu: 64, memory: 256Gi}, size: 1}, {name: new, SMALL, min: 1}]
+        workloads:
+          - name: web
+            replicas: 1
+            requests: {cpu: 3, memory: 12Gi}
+            startOn: [old]
+            tolerations:
+              [ToBeDeletedByClusterAutoscaler, DeletionCandidateOfClusterAutoscaler, node.kubernetes.io/unschedulable]",
+    );
+    let hide_tolerations = disguise_pods(|class| {
+        class.placement = Default::default();
+        true
+    });
+    let run = Run::rewired(&simulation, hide_tolerations);
+    assert!(
+        run.entries(EntryKind::Failed)[0].text.ends_with("came back in place of an evicted one")
+    );
+    assert_eq!((run.evictions(), run.minutes_of(EntryKind::Untainted)), (1, vec![10]));
+    run.ends_at(&[1, 1]);
 }
