@@ -7,7 +7,7 @@ use bellows_core::cluster::{ClusterError, NodeEdit};
 use bellows_core::extender::Verdicts;
 use bellows_core::provider::ProviderError;
 use bellows_core::{Node, Uid};
-use bellows_planner::{Cleanup, ExpanderAnswer, Memory, Removal, ScaleUp, Scope};
+use bellows_planner::{Cleanup, ExpanderAnswer, Removal, ScaleUp, Scope};
 
 use super::Control;
 use super::deschedule::Step;
@@ -17,7 +17,7 @@ use crate::drain::DrainError;
 use crate::report::events;
 
 pub(super) enum Done {
-    Loaded(Box<Memory>),
+    Loaded(Result<Option<String>, ClusterError>),
     Saved(Result<(), ClusterError>),
     Read(Box<Reading>, Scope),
     Increased { scale_up: ScaleUp, max_size: u32, result: Result<(), ProviderError> },
@@ -32,7 +32,7 @@ pub(super) enum Done {
 impl Control {
     pub(super) fn finish(&mut self, done: Done) {
         match done {
-            Done::Loaded(memory) => self.memory = Some(*memory),
+            Done::Loaded(result) => self.state_was_loaded(result),
             Done::Saved(result) => self.state_was_saved(result),
             Done::Read(reading, scope) => self.cloud_was_read(*reading, scope),
             Done::Increased { scale_up, max_size, result } => {

@@ -36,9 +36,31 @@ impl Saving {
 impl Control {
     pub(super) fn load_state(&mut self) {
         let (cluster, is_kept) = (self.cluster.clone(), self.settings.write_status);
-        self.start(async move {
-            Done::Loaded(Box::new(if is_kept { load(&*cluster).await } else { Memory::default() }))
-        });
+        self.start(
+            async move { Done::Loaded(if is_kept { load(&*cluster).await } else { Ok(None) }) },
+        );
+    }
+
+    pub(super) fn state_was_loaded(&mut self, result: Result<Option<String>, ClusterError>) {
+        let memory = match result {
+            // The whole API server is away, so nothing could be decided meanwhile. To start afresh
+            // would overwrite good state as soon as it is back.
+            Err(ClusterError::Failed { .. })
+                if !self.stale.is_empty() && !self.drains.stop.is_cancelled() =>
+            {
+                return self.load_state();
+            }
+            Err(error) => Err(error.to_string()),
+            Ok(None) => Ok(Memory::default()),
+            Ok(Some(text)) => Memory::load(&text).map_err(|error| error.to_string()),
+        };
+        self.memory = Some(memory.unwrap_or_else(|problem| {
+            tracing::warn!(
+                problem,
+                "starting without the saved state: timers and backoffs begin afresh"
+            );
+            Memory::default()
+        }));
     }
 
     pub(super) fn save_state(&mut self) {
@@ -102,22 +124,12 @@ impl Control {
     }
 }
 
-async fn load(cluster: &dyn Cluster) -> Memory {
-    let mut attempts = 0;
-    let problem = loop {
-        attempts += 1;
+async fn load(cluster: &dyn Cluster) -> Result<Option<String>, ClusterError> {
+    for _ in 1..LOAD_ATTEMPTS {
         match cluster.load_state().await {
-            Ok(None) => return Memory::default(),
-            Ok(Some(text)) => match Memory::load(&text) {
-                Ok(memory) => return memory,
-                Err(error) => break error.to_string(),
-            },
-            Err(ClusterError::Failed { .. }) if attempts < LOAD_ATTEMPTS => {
-                tokio::time::sleep(LOAD_PAUSE).await
-            }
-            Err(error) => break error.to_string(),
+            Err(ClusterError::Failed { .. }) => tokio::time::sleep(LOAD_PAUSE).await,
+            result => return result,
         }
-    };
-    tracing::warn!(problem, "starting without the saved state: timers and backoffs begin afresh");
-    Memory::default()
+    }
+    cluster.load_state().await
 }

@@ -73,6 +73,18 @@ fn a_template_learned_from_a_real_node_survives() {
 }
 
 #[test]
+fn the_state_survives_a_start_while_the_api_server_is_down() {
+    let run = play(
+        "
+        duration: 25m
+        nodeGroups: [{name: std, SMALL, size: 1, template: false}]
+        workloads: [{name: web, requests: {cpu: 3}, changes: [{at: 20m, replicas: 2}]}]
+        faults: [{kind: Kill, at: 15m}, {kind: ApiOutage, at: 15m, for: 2m}]",
+    );
+    assert_eq!(run.bought(), [("std", 2)]);
+}
+
+#[test]
 fn booting_nodes_are_not_bought_again_even_with_no_state() {
     let run = play(
         "
