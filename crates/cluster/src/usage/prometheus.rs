@@ -48,7 +48,15 @@ pub(super) async fn shares(
             reply["error"].as_str().unwrap_or_default()
         ));
     }
-    read_vector(&reply["data"])
+    let (shares, faults) = read_vector(&reply["data"])?;
+    if let Some(first) = faults.first() {
+        tracing::warn!(
+            query,
+            samples = faults.len(),
+            "passing over samples from Prometheus: {first}"
+        );
+    }
+    Ok(shares)
 }
 
 /// Made anew each time, so that a rotated token is read.
@@ -81,17 +89,50 @@ async fn token(
     token.ok_or_else(|| format!("the Secret {namespace}/{name} has no token under {TOKEN_KEY}"))
 }
 
-fn read_vector(data: &Value) -> Result<FxHashMap<Sym, f64>, String> {
+/// The shares, and what is wrong with each sample that gives none. One node that has just started,
+/// and so divides by zero, must not stop the others from being balanced.
+fn read_vector(data: &Value) -> Result<(FxHashMap<Sym, f64>, Vec<String>), String> {
     let samples = data["result"].as_array().filter(|_| data["resultType"] == "vector");
-    let read = |sample: &Value| {
-        let node = sample["metric"]["instance"].as_str();
-        let node = node.ok_or("each sample must name its node in the label `instance`")?;
-        let share = sample["value"][1].as_str().and_then(|text| text.parse().ok());
-        let share = share.filter(|share| (0.0..=1.0).contains(share));
-        Ok((
-            Sym::new(node),
-            share.ok_or_else(|| format!("the value for {node} is not from 0 to 1"))?,
-        ))
-    };
-    samples.ok_or("the result must be an instant vector")?.iter().map(read).collect()
+    let (mut shares, mut faults) = (FxHashMap::default(), Vec::new());
+    for sample in samples.ok_or("the result must be an instant vector")? {
+        match read_sample(sample) {
+            Ok((node, share)) => _ = shares.insert(node, share),
+            Err(fault) => faults.push(fault),
+        }
+    }
+    Ok((shares, faults))
+}
+
+fn read_sample(sample: &Value) -> Result<(Sym, f64), String> {
+    let node = sample["metric"]["instance"].as_str();
+    let node = node.ok_or("each sample must name its node in the label `instance`")?;
+    let share = sample["value"][1].as_str().and_then(|text| text.parse().ok());
+    let share = share.filter(|share| (0.0..=1.0).contains(share));
+    let share = share.ok_or_else(|| format!("the value for {node} is not from 0 to 1"))?;
+    Ok((Sym::new(node), share))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_bad_sample_costs_only_its_own_node() {
+        let sample = |node, value| json!({"metric": {"instance": node}, "value": [0, value]});
+        let result = [
+            sample("new", "NaN"),
+            sample("busy", "0.9"),
+            sample("over", "1.02"),
+            json!({"metric": {}, "value": [0, "0.5"]}),
+            json!({"metric": {"instance": "mute"}}),
+            sample("idle", "0"),
+        ];
+        let (shares, faults) =
+            read_vector(&json!({"resultType": "vector", "result": result})).unwrap();
+        assert_eq!(shares, [("busy".into(), 0.9), ("idle".into(), 0.0)].into_iter().collect());
+        assert_eq!((faults.len(), &*faults[0]), (4, "the value for new is not from 0 to 1"));
+        assert!(read_vector(&json!({"resultType": "matrix", "result": result})).is_err());
+    }
 }
