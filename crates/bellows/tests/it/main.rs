@@ -5,6 +5,7 @@
 mod command_line;
 mod completions;
 mod deschedule;
+mod deschedule_start;
 mod inspect;
 #[cfg(feature = "kwok")]
 mod read_only;

@@ -10,7 +10,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use bellows_cluster::{Kubernetes, Reporting};
-use bellows_scheduling::Snapshot;
+use bellows_core::cluster::ClusterError;
+use bellows_descheduler::Policy;
+use bellows_scheduling::{Profiles, Snapshot};
 
 use super::print;
 use crate::config::{load_policy, load_profiles};
@@ -24,6 +26,7 @@ use view::View;
 const USAGE: &str = "Usage: bellows deschedule --policy-config-file=FILE [FLAGS]\n\n\
     Evicts pods by a descheduler/v1alpha2 policy, on the descheduler's flags.\n";
 const LAST_EVENTS: Duration = Duration::from_secs(20);
+const RETRY_OPENING: Duration = Duration::from_secs(3);
 
 pub fn completions() -> Vec<clap::Arg> {
     flags::table().completions()
@@ -39,8 +42,7 @@ pub fn main(arguments: &[String]) -> Result<()> {
     given.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     policy.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
     config.connection.check()?;
-    let filters = bellows_builder::filters();
-    let profiles = load_profiles(&config.scheduler_files, &filters)?;
+    let profiles = load_profiles(&config.scheduler_files, &bellows_builder::filters())?;
     let metrics = Arc::new(DeschedulingMetrics::new()?.with_build_info()?);
     let reporting = Reporting {
         write_status: false,
@@ -52,8 +54,7 @@ pub fn main(arguments: &[String]) -> Result<()> {
         let cluster = Kubernetes::connect(&config.connection, reporting)?;
         https::serve(process, &config.serving, metrics.clone())?;
         let passes = async {
-            let snapshot = Snapshot::new(profiles.for_version(&cluster.version().await), filters);
-            let view = View::open(&cluster, &policy, snapshot).await?;
+            let view = open_view(&config, &cluster, &policy, &profiles).await?;
             Passes::new(&config, &cluster, &metrics, policy, view).run().await
         };
         let work = async {
@@ -63,4 +64,24 @@ pub fn main(arguments: &[String]) -> Result<()> {
         };
         config.election.lead(process, &config.connection, work).await
     })
+}
+
+/// At an interval it waits for the API server. A single pass fails instead, so that its job ends.
+async fn open_view(
+    config: &Config,
+    cluster: &Kubernetes,
+    policy: &Policy,
+    profiles: &Profiles,
+) -> Result<View, ClusterError> {
+    loop {
+        let profiles = profiles.clone().for_version(&cluster.version().await);
+        let snapshot = Snapshot::new(profiles, bellows_builder::filters());
+        match View::open(cluster, policy, snapshot).await {
+            Err(error @ ClusterError::Failed { .. }) if !config.interval.is_zero() => {
+                tracing::warn!("{error}; trying again");
+                tokio::time::sleep(RETRY_OPENING).await;
+            }
+            result => return result,
+        }
+    }
 }

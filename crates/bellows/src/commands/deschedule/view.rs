@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use anyhow::Result;
 use bellows_cluster::Kubernetes;
 use bellows_core::cluster::{Cluster, ClusterError, Watch};
 use bellows_core::pod::Detail;
@@ -28,7 +27,11 @@ pub struct View {
 }
 
 impl View {
-    pub async fn open(cluster: &Kubernetes, policy: &Policy, snapshot: Snapshot) -> Result<Self> {
+    pub async fn open(
+        cluster: &Kubernetes,
+        policy: &Policy,
+        snapshot: Snapshot,
+    ) -> Result<Self, ClusterError> {
         let mut kinds = policy.watches();
         for kind in &kinds {
             cluster.try_list(kind).await?;
@@ -41,7 +44,7 @@ impl View {
             match cluster.try_list(kind).await {
                 Ok(()) => kinds.push(kind),
                 Err(ClusterError::Forbidden(_)) if can_do_without(kind) => denied.push(kind),
-                Err(error) => return Err(error.into()),
+                Err(error) => return Err(error),
             }
         }
         if !denied.is_empty() {
