@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bellows_cluster::Connection;
+use bellows_core::provider::parse_bool;
 
 use super::https::Serving;
 use crate::config::{Name, set_burst, set_qps};
@@ -41,7 +42,15 @@ impl Config {
         given.without_operands()?;
         given.warnings.extend(config.logging.warning().map(str::to_owned));
         "descheduler".clone_into(&mut config.connection.user_agent);
+        let value = |flag| given.values.iter().find(|it| it.0 == flag).map_or("", |it| &it.1);
+        let needs_traces = !value("otel-collector-endpoint").is_empty()
+            && parse_bool(value("otel-fallback-no-op-on-error")) != Some(true);
         let faults = [
+            (
+                needs_traces,
+                "--otel-collector-endpoint is not supported: no traces are sent; \
+                 remove it, or add --otel-fallback-no-op-on-error",
+            ),
             (!given.has("policy-config-file"), "give a policy with --policy-config-file=FILE"),
             (
                 config.election.enabled && config.interval.is_zero(),
@@ -160,12 +169,14 @@ fn min_version(config: &mut Config, text: &str) -> Result<(), String> {
 
 fn tracing() -> Topic<Config> {
     topic! { "Tracing":
-        "otel-collector-endpoint" = "", ignored(Text), "No traces are sent.";
+        "otel-collector-endpoint" = "", ignored(Text),
+            "No traces are sent, so it is refused without `--otel-fallback-no-op-on-error`.";
         "otel-transport-ca-cert" = "", ignored(Text), "No traces are sent.";
         "otel-service-name" = "descheduler", ignored(Text), "No traces are sent.";
         "otel-trace-namespace" = "", ignored(Text), "No traces are sent.";
         "otel-sample-rate" = "1", ignored(Text), "No traces are sent.";
-        "otel-fallback-no-op-on-error" = "false", ignored(Bool), "No traces are sent.";
+        "otel-fallback-no-op-on-error" = "false", ignored(Bool),
+            "No traces are sent. It only lets `--otel-collector-endpoint` stay.";
     }
 }
 
@@ -193,7 +204,10 @@ mod tests {
         let in_background = |line| parse(line).unwrap().background_evictions;
         assert!(in_background("--feature-gates=AllAlpha=true"));
         assert!(!in_background("--feature-gates=EvictionsInBackground=false,AllAlpha=true"));
+        parse("--otel-collector-endpoint=traces:4317 --otel-fallback-no-op-on-error").unwrap();
+        parse("--otel-collector-endpoint= --otel-sample-rate=0.5").unwrap();
         for (line, fix) in [
+            ("--otel-collector-endpoint=traces:4317", "no traces are sent; remove it"),
             ("--leader-elect", "needs a --descheduling-interval"),
             ("--tls-cert-file=a", "give both"),
             ("--secure-port=70000", "from 0 to 65535"),
