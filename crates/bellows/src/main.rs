@@ -6,6 +6,7 @@ mod election;
 mod expander;
 mod flags;
 mod health;
+mod last_plan;
 mod logging;
 mod metrics;
 mod process;

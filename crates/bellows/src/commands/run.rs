@@ -13,6 +13,7 @@ use super::{overview, print};
 use crate::config::{self, Config, Loaded};
 use crate::flags::wants_help;
 use crate::health::Health;
+use crate::last_plan::LastPlan;
 use crate::metrics::Metrics;
 use crate::process::{Process, SystemClock};
 use crate::server;
@@ -35,14 +36,22 @@ pub fn main(arguments: &[String]) -> Result<()> {
     for warning in loaded.policy.iter().flat_map(|policy| policy.warnings()) {
         tracing::warn!("{warning}");
     }
+    let metrics = Metrics::new(&config.controller.planner.limits, config.group_metrics)?;
+    // A dry run plans the same removal again and again.
+    if config.removal_latency && !config.controller.dry_run {
+        metrics.track_removal_latency();
+    }
     let monitor = Arc::new(Monitor {
-        metrics: Arc::new(Metrics::new(&config.controller.planner.limits, config.group_metrics)?),
+        metrics: Arc::new(metrics),
+        last_plan: config.serve_last_plan.then(LastPlan::default),
         health: Arc::new(Health::new(config.health)),
         dry_run: config.controller.dry_run,
     });
     Process::run(async |process| {
         let cluster = Arc::new(Kubernetes::connect(&config.connection, config.reporting.clone())?);
         let routes = server::routes(monitor.metrics.clone(), monitor.health.clone());
+        let routes =
+            routes.merge(monitor.last_plan.clone().map(LastPlan::routes).unwrap_or_default());
         server::serve(process, &config.address, routes)?;
         let (version, provider) = (env!("CARGO_PKG_VERSION"), loaded.factory.name());
         tracing::info!("Bellows {version} is starting, with the provider {provider}");
@@ -102,6 +111,7 @@ async fn autoscale(
 
 struct Monitor {
     metrics: Arc<Metrics>,
+    last_plan: Option<LastPlan>,
     health: Arc<Health>,
     dry_run: bool,
 }
@@ -109,6 +119,7 @@ struct Monitor {
 impl Observer for Monitor {
     fn planned(&self, plan: &Plan, took: Duration) {
         self.metrics.planned(plan, took);
+        self.last_plan.iter().for_each(|last| last.note(plan));
         if self.dry_run {
             self.metrics.rehearsed(plan);
         }

@@ -47,6 +47,8 @@ pub struct Config {
     pub address: Address,
     pub health: Patience,
     pub group_metrics: bool,
+    pub removal_latency: bool,
+    pub serve_last_plan: bool,
     config_file: Option<PathBuf>,
     pub scheduler_files: Vec<PathBuf>,
     pub descheduling_interval: Duration,

@@ -113,8 +113,10 @@ fn output() -> Topic<Config> {
         "record-duplicated-events" = "false", Action::with(duplicated_events),
             "Send every event, and not one for each object and reason in 5 minutes.";
         "profiling" = "false", ignored(Bool), "There is no `/debug/pprof`: it profiles Go programs.";
-        "debugging-snapshot-enabled" = "false", ignored(Bool), "There is no `/snapshotz`.";
-        "node-removal-latency-tracking-enabled" = "false", ignored(Bool), "Its metric is not published.";
+        "debugging-snapshot-enabled" = "false", set!(serve_last_plan),
+            "Serve the latest plan at `/snapshotz`, as `bellows plan -o json` prints it.";
+        "node-removal-latency-tracking-enabled" = "false", set!(removal_latency),
+            "Publish the metric `node_removal_latency_seconds`.";
         "max-node-skip-eval-time-tracker-enabled" = "false", ignored(Bool),
             "Every scan looks at every node.";
     }

@@ -264,7 +264,8 @@ fn absent() -> Topic<Config> {
         "pod-injection-limit" = "5000", ignored(Integer), "Only pods that exist cause a scale-up.";
         "node-autoprovisioning-enabled" = "false", refused(Bool), "Bellows creates no node groups.";
         "max-autoprovisioned-node-group-count" = "15", ignored(Integer), "Bellows creates no node groups.";
-        "async-node-groups" = "false", ignored(Bool), "Bellows creates no node groups.";
+        "async-node-groups" = "false", ignored(Bool),
+            "It only says how node groups are created, and Bellows creates none.";
         "capacity-quotas-enabled" = "false", refused(Bool), "CapacityQuotas are not read.";
         "capacity-buffer-controller-enabled" = "false", refused(Bool), "CapacityBuffers are not read.";
         "capacity-buffer-pod-injection-enabled" = "false", refused(Bool), "CapacityBuffers are not read.";

@@ -2,10 +2,12 @@
 
 mod descheduling;
 mod dry_run;
+mod latency;
 mod quantiles;
 mod series;
 #[cfg(test)]
 mod tests;
+mod variety;
 
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
@@ -22,6 +24,7 @@ use prometheus::{CounterVec, GaugeVec, Registry, TextEncoder};
 
 use crate::process::SystemClock;
 pub use descheduling::DeschedulingMetrics;
+use latency::RemovalLatency;
 use quantiles::Quantiles;
 use series::Series;
 
@@ -40,6 +43,7 @@ pub struct Metrics {
 struct State {
     series: Series,
     quantiles: Quantiles,
+    latency: Option<RemovalLatency>,
     gpus: HashMap<GroupId, Gpus>,
     max_nodes: u32,
     per_group: bool,
@@ -86,6 +90,7 @@ impl Metrics {
         }
         for reason in [CLOUD_ERROR, API_ERROR, TIMEOUT] {
             add(&series.failed_scale_ups_total, &[reason, "", "", ""], 0);
+            add(&series.failed_node_creations_total, &[reason], 0);
         }
         for kind in [CLOUD_ERROR, API_ERROR] {
             add(&series.errors_total, &[kind], 0);
@@ -93,9 +98,14 @@ impl Metrics {
         for result in ["succeeded", "failed"] {
             add(&series.evicted_pods_total, &[result], 0);
         }
-        let (quantiles, gpus) = Default::default();
-        let state = State { series, quantiles, gpus, max_nodes: limits.max_nodes, per_group };
+        let (quantiles, latency, gpus) = Default::default();
+        let state =
+            State { series, quantiles, latency, gpus, max_nodes: limits.max_nodes, per_group };
         Ok(Self { registry, descheduling: DeschedulingMetrics::new()?, state: Mutex::new(state) })
+    }
+
+    pub fn track_removal_latency(&self) {
+        self.state.lock().latency = Some(RemovalLatency::default());
     }
 
     /// Everything, in Prometheus' text format.
@@ -113,11 +123,15 @@ impl Observer for Metrics {
         state.cluster(plan);
         state.groups(&plan.groups);
         state.pending(plan);
+        variety::observe(plan, &state.series);
         plan.descheduling.iter().for_each(|pass| self.descheduling.planned(pass));
         state.active(&["scaleUp"]);
         if let Some(scale_down) = &plan.scale_down {
             state.scale_down(scale_down);
             state.active(&["scaleDown"]);
+            if let State { latency: Some(latency), series, .. } = &mut *state {
+                latency.observe(scale_down, plan.time, &series.node_removal_latency_seconds);
+            }
         }
         let part = if plan.scale_down.is_some() { "findUnneeded" } else { "scaleUp" };
         for function in ["main", part] {

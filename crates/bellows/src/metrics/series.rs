@@ -9,6 +9,8 @@ macro_rules! series {
         pub struct Series {
             $(pub $name: $type,)*
             pub function_duration_seconds: HistogramVec,
+            pub binpacking_heterogeneity: HistogramVec,
+            pub node_removal_latency_seconds: HistogramVec,
         }
 
         impl Series {
@@ -18,7 +20,12 @@ macro_rules! series {
                     let $name = $type::new(Opts::new(stringify!($name), $help), &labels)?;
                     registry.register(Box::new($name.clone()))?;
                 )*
-                Ok(Self { $($name,)* function_duration_seconds: durations(registry)? })
+                Ok(Self {
+                    $($name,)*
+                    function_duration_seconds: durations(registry)?,
+                    binpacking_heterogeneity: heterogeneity(registry)?,
+                    node_removal_latency_seconds: removal_latency(registry)?,
+                })
             }
         }
     };
@@ -29,6 +36,7 @@ series! {
     GaugeVec nodes_count [state] "Nodes and instances, by state.";
     GaugeVec node_groups_count [node_group_type] "Node groups.";
     GaugeVec unschedulable_pods_count [r#type] "Pending pods.";
+    GaugeVec overflowing_controllers_count [] "Controllers whose pending pods are of more than ten kinds.";
     GaugeVec max_nodes_count [] "The most nodes that the limits and the groups allow.";
     GaugeVec cluster_cpu_current_cores [] "The cores of all nodes.";
     GaugeVec cluster_memory_current_bytes [] "The memory of all nodes.";
@@ -64,8 +72,30 @@ series! {
 
 fn durations(registry: &Registry) -> prometheus::Result<HistogramVec> {
     let options = HistogramOpts::new("function_duration_seconds", "How long planning takes.");
-    let durations =
-        HistogramVec::new(options.buckets(exponential_buckets(0.01, 1.5, 30)?), &["function"])?;
-    registry.register(Box::new(durations.clone()))?;
-    Ok(durations)
+    histogram(registry, options.buckets(exponential_buckets(0.01, 1.5, 30)?), &["function"])
+}
+
+fn heterogeneity(registry: &Registry) -> prometheus::Result<HistogramVec> {
+    let help = "The kinds of pod that one group is grown for in one plan.";
+    let options = HistogramOpts::new("binpacking_heterogeneity", help);
+    let labels = ["instance_type", "cpu_count", "namespace_count"];
+    histogram(registry, options.buckets(exponential_buckets(1.0, 2.0, 6)?), &labels)
+}
+
+fn removal_latency(registry: &Registry) -> prometheus::Result<HistogramVec> {
+    let help =
+        "From the end of a node's unneeded time until its removal begins, or it is needed again.";
+    let options = HistogramOpts::new("node_removal_latency_seconds", help);
+    let labels = ["deleted", "delay_reason"];
+    histogram(registry, options.buckets(exponential_buckets(1.0, 1.5, 19)?), &labels)
+}
+
+fn histogram(
+    registry: &Registry,
+    options: HistogramOpts,
+    labels: &[&str],
+) -> prometheus::Result<HistogramVec> {
+    let histogram = HistogramVec::new(options, labels)?;
+    registry.register(Box::new(histogram.clone()))?;
+    Ok(histogram)
 }

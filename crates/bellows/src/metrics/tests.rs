@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
 use bellows_core::provider::ProviderError;
-use bellows_core::{Pod, Time};
-use bellows_planner::{PendingPods, Removal, RemovalReason};
+use bellows_core::{Node, Pod, Time, Uid};
+use bellows_planner::{PendingPods, Removal, RemovalReason, ScaleUp};
 use serde_json::json;
 
 use super::*;
@@ -21,6 +21,19 @@ fn group(id: &str, gpus: Option<Gpus>) -> GroupReport {
         template: None,
         gpus,
         price: None,
+    }
+}
+
+fn removal(node: Arc<Node>) -> Removal {
+    Removal {
+        node,
+        group: "plain".into(),
+        instance: "i".into(),
+        reason: RemovalReason::Empty,
+        utilization: 0.0,
+        saving: 0.25,
+        unneeded_since: Time::default(),
+        moves: Vec::new(),
     }
 }
 
@@ -77,16 +90,7 @@ fn outcomes_are_counted_under_their_groups_gpus() {
     let groups = vec![group("gpu", Some(gpus)), group("plain", None)];
     let notices = vec![Notice::ScaleUpTimedOut("plain".into())];
     metrics.planned(&Plan { groups, notices, ..Default::default() }, Duration::ZERO);
-    let removal = Removal {
-        node: Arc::default(),
-        group: "plain".into(),
-        instance: "i".into(),
-        reason: RemovalReason::Empty,
-        utilization: 0.0,
-        saving: 0.25,
-        unneeded_since: Time::default(),
-        moves: Vec::new(),
-    };
+    let removal = removal(Arc::default());
     for outcome in [
         Outcome::ScaledUp { group: "gpu".into(), count: 2, result: Ok(()) },
         Outcome::ScaledUp {
@@ -112,6 +116,74 @@ fn outcomes_are_counted_under_their_groups_gpus() {
         ],
     );
     assert!(!metrics.render().unwrap().contains("node_group_target_count"));
+}
+
+#[test]
+fn removal_latency_counts_from_the_end_of_the_unneeded_time() {
+    let node = |name| Arc::new(Node { uid: Uid::new(name), ..Default::default() });
+    let scan =
+        |metrics: &Metrics, second, kept: &[(&'static str, Kept)], removed: &[&'static str]| {
+            let scale_down = Some(ScaleDown {
+                kept: kept.iter().map(|(name, why)| (node(*name), why.clone())).collect(),
+                removals: removed.iter().map(|name| removal(node(*name))).collect(),
+                ..Default::default()
+            });
+            let plan = Plan { time: Time::from_seconds(second), scale_down, ..Default::default() };
+            metrics.planned(&plan, Duration::ZERO);
+        };
+    let metrics = Metrics::new(&Limits::default(), false).unwrap();
+    scan(&metrics, 0, &[], &["untracked"]);
+    assert!(!metrics.render().unwrap().contains("node_removal_latency"));
+
+    metrics.track_removal_latency();
+    let waiting = Kept::UnneededUntil(Time::from_seconds(600));
+    scan(&metrics, 10, &["goes", "stays", "brief"].map(|name| (name, waiting.clone())), &[]);
+    let busy = Kept::Destination;
+    scan(&metrics, 20, &[("goes", waiting.clone()), ("stays", waiting), ("brief", busy)], &[]);
+    scan(&metrics, 610, &[("goes", Kept::AwaitsTurn), ("stays", Kept::AwaitsTurn)], &[]);
+    scan(&metrics, 645, &[("stays", Kept::MinSize(1))], &["goes"]);
+    scan(&metrics, 655, &[("stays", Kept::MinSize(1)), ("goes", Kept::Leaving)], &[]);
+    assert_shows(
+        &metrics,
+        &[
+            r#"node_removal_latency_seconds_sum{delay_reason="none",deleted="true"} 45"#,
+            r#"node_removal_latency_seconds_sum{delay_reason="NodeGroupMinSizeReached",deleted="false"} 45"#,
+        ],
+    );
+    assert_eq!(metrics.render().unwrap().matches("node_removal_latency_seconds_count").count(), 2);
+}
+
+#[test]
+fn the_variety_of_pending_pods_is_measured() {
+    let pod = |owner: &str, cores: u32| {
+        let owners = [json!({"kind": "Job", "name": owner, "controller": true})];
+        let metadata = json!({"name": "a", "namespace": owner, "ownerReferences": owners});
+        let containers = [json!({"resources": {"requests": {"cpu": cores.to_string()}}})];
+        let pod = json!({"metadata": metadata, "spec": {"containers": containers}});
+        Arc::new(Pod::from_json(&pod, Default::default()))
+    };
+    let motley = (1..=11).map(|cores| pod("motley", cores));
+    let pods: Vec<_> = motley.chain((1..=11).map(|_| pod("even", 1))).collect();
+    let mut template = Node::default();
+    template.capacity.cpu = 16_000;
+    template.labels.insert(keys::INSTANCE_TYPE, "large");
+    let alone =
+        |pod: &Arc<Pod>| PendingPods { pods: vec![pod.clone()], outlook: Outlook::AwaitsNode };
+    let plan = Plan {
+        groups: vec![GroupReport { template: Some(Arc::new(template)), ..group("a", None) }],
+        pending: pods.iter().map(alone).collect(),
+        scale_ups: vec![ScaleUp { group: "a".into(), from: 3, count: 5, for_minimum: 0, pods }],
+        ..Default::default()
+    };
+    let metrics = Metrics::new(&Limits::default(), false).unwrap();
+    metrics.planned(&plan, Duration::ZERO);
+    assert_shows(
+        &metrics,
+        &[
+            "overflowing_controllers_count 1",
+            r#"binpacking_heterogeneity_sum{cpu_count="16",instance_type="large",namespace_count="2"} 12"#,
+        ],
+    );
 }
 
 #[test]
