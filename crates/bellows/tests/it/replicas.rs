@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use bellows_testkit::objects::{With, config_map};
-use bellows_testkit::{ControlPlane, Process};
+use bellows_testkit::{ControlPlane, Process, wait_until};
 use serde_json::json;
 
 const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/cluster-autoscaler";
@@ -17,6 +17,7 @@ fn start(plane: &ControlPlane) -> Result<Process> {
         plane.bellows_from(Path::new(env!("CARGO_BIN_EXE_bellows")), plane.kubeconfig());
     command.args(["--cloud-provider=kwok", "--leader-elect-retry-period=200ms"]);
     command.args(["--leader-elect-lease-duration=1h", "--leader-elect-renew-deadline=30m"]);
+    command.arg("--debugging-snapshot-enabled");
     plane.spawn("bellows", command.env("POD_NAMESPACE", "kube-system"))
 }
 
@@ -53,6 +54,12 @@ async fn one_leads_until_it_is_stopped_or_loses_its_lease() -> Result<()> {
         assert_eq!(fetch(replica, "/health-check").await?, "OK");
         assert!(fetch(replica, "/metrics").await?.contains("cluster_autoscaler_errors_total"));
     }
+    let snapshot = format!("http://{}/snapshotz", logged(&mut first, "serving HTTP on ").await?);
+    let client = reqwest::Client::builder().no_proxy().build()?;
+    let is_served = async || Ok(client.get(&snapshot).send().await?.status().is_success());
+    wait_until("the leader's plan", is_served).await?;
+    let refusal = fetch(&mut second, "/snapshotz").await.unwrap_err();
+    assert!(refusal.to_string().contains("503"), "{refusal}");
 
     assert!(third.terminate().await?.success());
     assert_eq!(logged(&mut first, LEADING).await?, holder().await?);
