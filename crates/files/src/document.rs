@@ -1,5 +1,7 @@
 //! One document, and where it came from.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::marker::PhantomData;
 use std::path::Path;
 use std::sync::Arc;
@@ -7,8 +9,8 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 
 use crate::builder::Builder;
-use crate::typed::Typed;
-use crate::{Error, Node, json, text, yaml};
+use crate::typed::{Typed, Unknown};
+use crate::{Error, Node, Value, did_you_mean, json, text, yaml};
 
 /// Reads a file of one document, and refuses fields that `T` does not have.
 pub fn read_document<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
@@ -55,15 +57,37 @@ impl Document {
 
     /// Reads the whole as `T`, and refuses fields that `T` does not have.
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        let typed = Typed { node: &self.root, strict: true };
+        let typed = Typed { node: &self.root, unknown: Unknown::Refuse };
         typed.read(PhantomData).map_err(|error| error.in_file(&self.file))
+    }
+
+    /// Reads the whole as `T`, with a warning for each field that `T` does not have.
+    pub fn decode_leniently<T: DeserializeOwned>(&self) -> Result<(T, Vec<Error>), Error> {
+        let list = RefCell::default();
+        let typed = Typed { node: &self.root, unknown: Unknown::List(&list) };
+        let value = typed.read(PhantomData).map_err(|error| error.in_file(&self.file))?;
+        let unknown: HashMap<_, _> = list.into_inner().into_iter().collect();
+        let warnings = warn_of(&self.root, &unknown).into_iter();
+        Ok((value, warnings.map(|warning| warning.in_file(&self.file)).collect()))
+    }
+
+    /// A field as a document of its own, which keeps its lines. An absent one is empty.
+    pub fn part(&self, field: &str) -> Self {
+        let empty = |around: &Node| Node { line: around.line, value: Value::Null };
+        Self { file: self.file.clone(), root: self.find(field).map_or_else(empty, Node::clone) }
+    }
+
+    /// Drops the fields that are null, which to Kubernetes are absent.
+    #[must_use]
+    pub fn without_nulls(self) -> Self {
+        Self { root: self.root.without_nulls(), ..self }
     }
 
     /// Reads a field, or the whole for `""`, as a `T` that names only some of its fields. Others are
     /// passed over, unless they are one letter away from a missing one.
     pub fn pick<T: DeserializeOwned>(&self, field: &str) -> Result<Option<T>, Error> {
         let Ok(node) = self.find(field) else { return Ok(None) };
-        let read = Typed { node, strict: false }.read(PhantomData);
+        let read = Typed { node, unknown: Unknown::RefuseSlips }.read(PhantomData);
         read.map_err(|error| if field.is_empty() { error } else { error.under(field) })
             .map_err(|error| error.in_file(&self.file))
     }
@@ -81,4 +105,24 @@ impl Document {
             node.get(step).or_else(|| node.items().get(step.parse::<usize>().ok()?)).ok_or(node)
         })
     }
+}
+
+/// Finds the unknown fields in the tree, to name each by its path.
+fn warn_of(node: &Node, unknown: &HashMap<*const Node, &[&str]>) -> Vec<Error> {
+    let mut warnings = Vec::new();
+    for (key, field) in node.entries() {
+        let found = match unknown.get(&std::ptr::from_ref(field)) {
+            Some(known) => {
+                let hint = did_you_mean(key, known.iter().copied());
+                vec![Error::new(format!("unknown field, ignored{hint}")).at(field.line)]
+            }
+            None => warn_of(field, unknown),
+        };
+        warnings.extend(found.into_iter().map(|warning| warning.under(key)));
+    }
+    for (index, item) in node.items().iter().enumerate() {
+        let found = warn_of(item, unknown).into_iter();
+        warnings.extend(found.map(|warning| warning.under(&format!("[{index}]"))));
+    }
+    warnings
 }

@@ -50,6 +50,18 @@ impl Node {
         if let Value::List(items) = &self.value { items } else { &[] }
     }
 
+    pub(crate) fn without_nulls(&self) -> Self {
+        let value = match &self.value {
+            Value::List(items) => Value::List(items.iter().map(Self::without_nulls).collect()),
+            Value::Map(entries) => {
+                let kept = entries.iter().filter(|(_, node)| !matches!(node.value, Value::Null));
+                Value::Map(kept.map(|(key, node)| (key.clone(), node.without_nulls())).collect())
+            }
+            scalar => scalar.clone(),
+        };
+        Self { line: self.line, value }
+    }
+
     /// A scalar as a boolean. Kubernetes reads YAML 1.1, in which `yes` and `off` are booleans.
     pub(crate) fn boolean(&self) -> Option<bool> {
         let text = self.text()?;

@@ -1,5 +1,6 @@
 //! Gives a tree the types that its reader asks for.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use serde::de::value::StrDeserializer;
@@ -13,8 +14,17 @@ use crate::{Error, Node, Value};
 #[derive(Clone, Copy)]
 pub(crate) struct Typed<'a> {
     pub node: &'a Node,
-    /// Whether every unknown field is an error, or only one that looks like a slip of the pen.
-    pub strict: bool,
+    pub unknown: Unknown<'a>,
+}
+
+/// What becomes of a field that the type does not have.
+#[derive(Clone, Copy)]
+pub(crate) enum Unknown<'a> {
+    Refuse,
+    /// It is refused only if it looks like a slip of the pen.
+    RefuseSlips,
+    /// It is passed over, and listed with the fields that were expected.
+    List(&'a RefCell<Vec<(*const Node, &'static [&'static str])>>),
 }
 
 impl<'a> Typed<'a> {
@@ -23,7 +33,7 @@ impl<'a> Typed<'a> {
     }
 
     fn entries(self) -> Entries<'a> {
-        Entries { rest: self.node.entries(), strict: self.strict }
+        Entries { rest: self.node.entries(), unknown: self.unknown }
     }
 
     fn items(self) -> Items<'a> {
@@ -37,12 +47,19 @@ impl<'a> Typed<'a> {
                 && (name.eq_ignore_ascii_case(key) || strsim::osa_distance(name, key) == 1)
                 && self.node.get(name).is_none()
         };
-        let wrong = self.node.entries().iter().find(|(key, _)| {
-            // As in Compose files, these are a place for anchors.
-            !known.contains(&&**key)
-                && !key.starts_with("x-")
-                && (self.strict || known.iter().any(|name| is_slip(key, name)))
-        });
+        // As in Compose files, keys that begin with `x-` are a place for anchors.
+        let mut others = (self.node.entries().iter())
+            .filter(|(key, _)| !known.contains(&&**key) && !key.starts_with("x-"));
+        let wrong = match self.unknown {
+            Unknown::Refuse => others.next(),
+            Unknown::RefuseSlips => {
+                others.find(|(key, _)| known.iter().any(|name| is_slip(key, name)))
+            }
+            Unknown::List(list) => {
+                list.borrow_mut().extend(others.map(|(_, node)| (std::ptr::from_ref(node), known)));
+                None
+            }
+        };
         wrong.map_or(Ok(()), |(key, node)| Err(Error::unknown_field(key, known).at(node.line)))
     }
 }
@@ -189,7 +206,7 @@ impl<'a> SeqAccess<'a> for Items<'a> {
 
 struct Entries<'a> {
     rest: &'a [(Arc<str>, Node)],
-    strict: bool,
+    unknown: Unknown<'a>,
 }
 
 impl<'a> MapAccess<'a> for Entries<'a> {
@@ -206,6 +223,6 @@ impl<'a> MapAccess<'a> for Entries<'a> {
 
     fn next_value_seed<S: DeserializeSeed<'a>>(&mut self, seed: S) -> Result<S::Value, Error> {
         let (key, node) = self.rest.split_off_first().ok_or_else(|| Error::new("has no value"))?;
-        Typed { node, strict: self.strict }.read(seed).map_err(|error| error.under(key))
+        Typed { node, unknown: self.unknown }.read(seed).map_err(|error| error.under(key))
     }
 }

@@ -116,8 +116,9 @@ fn proxy(env: &Environment) -> Result<ProxyConfig, ProviderError> {
 }
 
 fn read_overrides(path: &Path) -> Result<Vec<ServiceOverride>, ProviderError> {
-    std::fs::read_to_string(path)
+    std::fs::File::open(path)
         .map_err(|error| error.to_string())
+        .and_then(|file| bellows_files::decode_text("", file).map_err(|error| error.message))
         .and_then(|text| parse_overrides(&text))
         .map_err(|problem| {
             ProviderError::config(format!("--cloud-config={}: {problem}", path.display()))

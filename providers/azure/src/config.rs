@@ -106,7 +106,9 @@ impl<'a> Source<'a> {
             let bad = |why: &dyn std::fmt::Display| {
                 ProviderError::config(format!("--cloud-config {}: {why}", path.display()))
             };
-            let text = std::fs::read_to_string(path).map_err(|error| bad(&error))?;
+            let source = std::fs::File::open(path).map_err(|error| bad(&error))?;
+            let text =
+                bellows_files::decode_text("", source).map_err(|error| bad(&error.message))?;
             // Errors from reading into a `Value` quote nothing, and so no secret.
             match serde_json::from_str(&text) {
                 Ok(Value::Object(keys)) => {

@@ -5,19 +5,24 @@ use std::time::Duration;
 
 use bellows_core::duration;
 use bellows_core::provider::{ProviderError, ProviderSettings};
+use bellows_files::{Document, Error, decode_text};
 use http::uri::Authority;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde::Deserialize;
 use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity};
 
+const EXPECTED: &str = "expected a YAML map with `address: HOST:PORT`";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Finds a connection that died without a reset. Pings go out only while a call is waiting,
 /// since Go servers hang up on clients that ping when idle.
 const PING_AFTER: Duration = Duration::from_secs(30);
 
-#[derive(Deserialize)]
+/// A field, and what is wrong with it.
+type Fault = (&'static str, String);
+
+#[derive(Default, Deserialize)]
 struct File {
     address: Option<String>,
     cert: Option<String>,
@@ -39,22 +44,34 @@ impl Config {
                 "externalgrpc needs --cloud-config: a YAML file with `address: HOST:PORT`",
             )
         })?;
-        Self::read(path).map_err(|why| {
-            ProviderError::config(format!("--cloud-config {}: {why}", path.display()))
-        })
+        Self::read(path).map_err(|error| ProviderError::config(format!("--cloud-config {error}")))
     }
 
-    fn read(path: &Path) -> Result<Self, String> {
-        let text = std::fs::read_to_string(path).map_err(|error| error.to_string())?;
-        // The parser's own message quotes the file, which by mistake may be one that holds a key.
-        let file: File = serde_saphyr::from_str(&text).map_err(|error| {
-            let line = error.location().map(|at| format!(" (line {})", at.line()));
-            format!("not a YAML map with `address: HOST:PORT`{}", line.unwrap_or_default())
+    fn read(path: &Path) -> Result<Self, Error> {
+        let name = path.display().to_string();
+        let unreadable = |cause: std::io::Error| Error {
+            file: name.clone(),
+            message: cause.to_string(),
+            ..Error::default()
+        };
+        let text = decode_text(&name, std::fs::File::open(path).map_err(unreadable)?)?;
+        let document = Document::parse(&name, &text).map_err(|error| Error {
+            message: format!("{}; {EXPECTED}", error.message),
+            ..error
         })?;
+        // An error of type would quote the file, which by mistake may be one that holds a key.
+        if document.root().entries().is_empty() {
+            return Err(document.error("", EXPECTED));
+        }
+        let file: File = document.pick("")?.unwrap_or_default();
+        Self::new(&file).map_err(|(field, problem)| document.error(field, problem))
+    }
+
+    fn new(file: &File) -> Result<Self, Fault> {
         let timeout = match given(&file.grpc_timeout).map(duration::parse) {
             None => DEFAULT_TIMEOUT,
-            Some(Ok(Duration::ZERO)) => return Err("grpc_timeout must be above 0".to_owned()),
-            Some(parsed) => parsed.map_err(|error| format!("grpc_timeout: {error}"))?,
+            Some(Ok(Duration::ZERO)) => return Err(("grpc_timeout", "must be above 0".to_owned())),
+            Some(parsed) => parsed.map_err(|error| ("grpc_timeout", error.to_string()))?,
         };
         // Connecting gives up before the call does, so that a write is known not to have been sent.
         let endpoint =
@@ -64,28 +81,32 @@ impl Config {
 }
 
 impl File {
-    fn endpoint(&self) -> Result<Endpoint, String> {
+    fn endpoint(&self) -> Result<Endpoint, Fault> {
         let authority = self.authority()?;
         let tls = self.tls(authority.host())?;
         let scheme = if tls.is_some() { "https" } else { "http" };
         let endpoint = Endpoint::from_shared(format!("{scheme}://{authority}"))
-            .map_err(|error| format!("address: {error}"))?;
+            .map_err(|error| ("address", error.to_string()))?;
         let Some(tls) = tls else { return Ok(endpoint) };
         endpoint.tls_config(tls).map_err(|error| {
-            format!("cert, key and cacert cannot be used: {}", crate::client::root_cause(&error))
+            let cause = crate::client::root_cause(&error);
+            ("cert", format!("cannot be used with this key and cacert: {cause}"))
         })
     }
 
-    fn authority(&self) -> Result<Authority, String> {
-        let address = given(&self.address).ok_or("`address: HOST:PORT` is missing")?;
+    fn authority(&self) -> Result<Authority, Fault> {
+        let address =
+            given(&self.address).ok_or_else(|| ("address", format!("is missing; {EXPECTED}")))?;
         let host = if address.starts_with(':') { "localhost" } else { "" };
         let authority = format!("{host}{address}").parse::<Authority>().ok();
         authority
             .filter(|authority| authority.port_u16().is_some() && !address.contains('@'))
-            .ok_or_else(|| "address is not HOST:PORT, such as provider.kube-system:8086".to_owned())
+            .ok_or_else(|| {
+                ("address", "is not HOST:PORT, such as provider.kube-system:8086".to_owned())
+            })
     }
 
-    fn tls(&self, host: &str) -> Result<Option<ClientTlsConfig>, String> {
+    fn tls(&self, host: &str) -> Result<Option<ClientTlsConfig>, Fault> {
         if given(&self.cert).is_none() {
             if given(&self.key).or(given(&self.cacert)).is_some() {
                 tracing::warn!("externalgrpc: `cert` is not set, so the connection is plaintext");
@@ -107,12 +128,16 @@ fn given(value: &Option<String>) -> Option<&str> {
     value.as_deref().filter(|value| !value.is_empty())
 }
 
-fn read_pem<T: PemObject>(key: &str, path: &Option<String>, what: &str) -> Result<Vec<u8>, String> {
-    let path = given(path).ok_or_else(|| format!("`cert` is set, so `{key}` must be too"))?;
+fn read_pem<T: PemObject>(
+    key: &'static str,
+    path: &Option<String>,
+    what: &str,
+) -> Result<Vec<u8>, Fault> {
+    let path = given(path).ok_or_else(|| (key, "must be set, since `cert` is".to_owned()))?;
     if path.contains("-----BEGIN") {
-        return Err(format!("`{key}` must be the path of a file, not its contents"));
+        return Err((key, "must be the path of a file, not its contents".to_owned()));
     }
-    let pem = std::fs::read(path).map_err(|error| format!("{key} {path}: {error}"))?;
-    T::from_pem_slice(&pem).map_err(|_| format!("{key} {path} holds no PEM {what}"))?;
+    let pem = std::fs::read(path).map_err(|error| (key, format!("{path}: {error}")))?;
+    T::from_pem_slice(&pem).map_err(|_| (key, format!("{path} holds no PEM {what}")))?;
     Ok(pem)
 }

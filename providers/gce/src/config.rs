@@ -107,7 +107,8 @@ impl File {
         let bad = |why: &dyn std::fmt::Display| {
             ProviderError::config(format!("--cloud-config {}: {why}", path.display()))
         };
-        let text = std::fs::read_to_string(path).map_err(|error| bad(&error))?;
+        let source = std::fs::File::open(path).map_err(|error| bad(&error))?;
+        let text = bellows_files::decode_text("", source).map_err(|error| bad(&error.message))?;
         let ini = Ini::load_from_str(&text).map_err(|error| bad(&error))?;
         if ini.section(None::<&str>).is_some_and(|keys| !keys.is_empty()) {
             return Err(bad(&"it must be an INI file whose keys stand under [global]"));

@@ -302,7 +302,7 @@ fn a_policy_is_checked_without_a_provider_and_before_connecting() -> Result<()> 
         let (code, text) = run(command, json!({"maxLife": 1}))?;
         assert_eq!(code, Some(1));
         assert!(
-            text.contains("policy.json: profile \"night\": PodLifeTime.args.maxLife"),
+            text.contains("policy.json:1: profile \"night\": PodLifeTime.args.maxLife"),
             "{text}"
         );
     }

@@ -1,9 +1,9 @@
 //! Reads a plugin's args strictly, one field at a time.
 
 use bellows_core::{Namespace, Node, Sym};
+use bellows_files::Document;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde::de::DeserializeOwned;
-use serde_json::{Map, Value};
 
 use super::schema::Notes;
 use super::selector::{LabelSelector, TextSelector};
@@ -13,15 +13,21 @@ use crate::index::{Indexes, Selection};
 pub(crate) struct Fault {
     pub field: String,
     pub problem: String,
+    pub line: Option<usize>,
 }
 
 impl Fault {
     pub fn new(field: impl Into<String>, problem: impl Into<String>) -> Self {
-        Self { field: field.into(), problem: problem.into() }
+        Self { field: field.into(), problem: problem.into(), line: None }
     }
 
     pub fn unless(holds: bool, field: &str, problem: &str) -> Result<(), Self> {
         if holds { Ok(()) } else { Err(Self::new(field, problem)) }
+    }
+
+    /// Finds its line, unless that is known, in the part of the file that its field starts from.
+    pub fn located_in(self, part: &Document) -> Self {
+        Self { line: self.line.or_else(|| part.error(&self.field, "").line), ..self }
     }
 
     /// The same fault, seen from the object that has `parent` as a field.
@@ -41,30 +47,27 @@ impl Fault {
     }
 }
 
-impl From<serde_path_to_error::Error<serde_json::Error>> for Fault {
-    fn from(error: serde_path_to_error::Error<serde_json::Error>) -> Self {
-        let path = error.path().to_string();
-        Self::new(if path == "." { String::new() } else { path }, error.inner().to_string())
+impl From<bellows_files::Error> for Fault {
+    fn from(error: bellows_files::Error) -> Self {
+        Self { field: error.field, problem: error.message, line: error.line }
     }
 }
 
 pub(crate) struct Args<'a> {
-    fields: Map<String, Value>,
+    fields: Option<&'a Document>,
     taken: Vec<&'static str>,
     indexes: &'a mut Indexes,
     notes: Option<&'a mut Notes>,
 }
 
 impl<'a> Args<'a> {
-    pub fn new(mut fields: Map<String, Value>, indexes: &'a mut Indexes) -> Self {
-        // Args may name their own type, as any Kubernetes object does.
-        fields.retain(|name, _| name != "apiVersion" && name != "kind");
-        Self { fields, taken: Vec::new(), indexes, notes: None }
+    pub fn new(fields: &'a Document, indexes: &'a mut Indexes) -> Self {
+        Self { fields: Some(fields), taken: Vec::new(), indexes, notes: None }
     }
 
     /// Empty args, which note each field that is asked of them.
     pub(super) fn noting(notes: &'a mut Notes, indexes: &'a mut Indexes) -> Self {
-        Self { notes: Some(notes), ..Self::new(Map::new(), indexes) }
+        Self { fields: None, taken: Vec::new(), indexes, notes: Some(notes) }
     }
 
     /// A field, or its type's default if it is absent.
@@ -76,8 +79,8 @@ impl<'a> Args<'a> {
         if let Some(notes) = &mut self.notes {
             notes.push((name, SchemaGenerator::subschema_for::<T>));
         }
-        let Some(value) = self.fields.remove(name) else { return Ok(T::default()) };
-        serde_path_to_error::deserialize(value).map_err(|error| Fault::from(error).within(name))
+        let Some(fields) = self.fields else { return Ok(T::default()) };
+        Ok(fields.pick(name)?.unwrap_or_default())
     }
 
     pub fn take_names(&mut self, name: &'static str) -> Result<Vec<Sym>, Fault> {
@@ -97,7 +100,10 @@ impl<'a> Args<'a> {
     /// Refuses any field that was not taken. Call it before judging the values, so that a misspelt
     /// field is reported as such and not as a missing one.
     pub fn finish(self) -> Result<(), Fault> {
-        match self.fields.keys().next() {
+        let given = self.fields.iter().flat_map(|fields| fields.root().entries());
+        // Args may name their own type, as any Kubernetes object does.
+        let is_known = |name| self.taken.contains(&name) || ["apiVersion", "kind"].contains(&name);
+        match given.map(|(name, _)| &**name).find(|name| !is_known(name)) {
             Some(name) => Err(Fault::unknown(name, "field", name, &self.taken)),
             None => Ok(()),
         }

@@ -1,7 +1,9 @@
 //! The shape of a policy file.
 
+use bellows_files::Document;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use super::args::Fault;
@@ -79,6 +81,7 @@ pub(super) struct Profile {
 pub(super) struct PluginConfig {
     pub name: String,
     #[serde(default)]
+    #[expect(dead_code, reason = "its plugin reads it from the document, which has the lines")]
     pub args: Map<String, Value>,
 }
 
@@ -101,32 +104,12 @@ pub(super) struct PluginSet {
     pub disabled: Vec<String>,
 }
 
-pub(super) fn read_yaml(text: &str) -> Result<Value, Fault> {
-    let mut value = serde_saphyr::from_str(text)
-        .map_err(|error: serde_saphyr::Error| Fault::new("", format!("not YAML: {error}")))?;
-    drop_nulls(&mut value);
-    Ok(value)
-}
-
-/// To Kubernetes, a null field is an absent one.
-fn drop_nulls(value: &mut Value) {
-    match value {
-        Value::Object(fields) => {
-            fields.retain(|_, field| !field.is_null());
-            fields.values_mut().for_each(drop_nulls);
-        }
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
-        _ => {}
-    }
-}
-
 /// Reads an object, with a remark on each field that it does not have.
-pub(super) fn read<T: for<'de> Deserialize<'de>>(
-    value: Value,
+pub(super) fn read<T: DeserializeOwned>(
+    part: &Document,
     remarks: &mut Vec<Fault>,
 ) -> Result<T, Fault> {
-    let mut unknown = |path: serde_ignored::Path<'_>| {
-        remarks.push(Fault::new(path.to_string().replace(".?", ""), "unknown field, ignored"));
-    };
-    Ok(serde_path_to_error::deserialize(serde_ignored::Deserializer::new(value, &mut unknown))?)
+    let (value, unknown) = part.decode_leniently()?;
+    remarks.extend(unknown.into_iter().map(Fault::from));
+    Ok(value)
 }

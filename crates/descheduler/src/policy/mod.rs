@@ -12,6 +12,7 @@ use std::sync::Arc;
 use bellows_core::Kind;
 use bellows_core::Pod;
 use bellows_core::cluster::{Event, Subject};
+use bellows_files::{Document, printable};
 
 pub use file::SecretReference;
 pub(crate) use profile::Profile;
@@ -58,6 +59,7 @@ pub struct Prometheus {
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub struct PolicyError {
     file: String,
+    line: Option<usize>,
     profile: Option<String>,
     field: String,
     problem: String,
@@ -65,38 +67,46 @@ pub struct PolicyError {
 
 impl fmt::Display for PolicyError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: ", self.file)?;
+        let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
+        write!(f, "{}{line}: ", self.file)?;
         if let Some(profile) = &self.profile {
             write!(f, "profile {profile}: ")?;
         }
         if !self.field.is_empty() {
-            write!(f, "{}: ", self.field)?;
+            write!(f, "{}: ", printable(&self.field))?;
         }
-        f.write_str(&self.problem)
+        f.write_str(&printable(&self.problem))
     }
 }
 
 impl Policy {
     /// Reads a policy in YAML or JSON. `path` only names it in errors.
     pub fn parse(path: &str, text: &str) -> Result<Self, PolicyError> {
-        let locate = |profile: Option<&String>, Fault { field, problem }| PolicyError {
+        let locate = |profile: Option<&String>, Fault { field, problem, line }| PolicyError {
             file: path.to_owned(),
+            line,
             profile: profile.cloned(),
             field,
             problem,
         };
-        let mut remarks = Vec::new();
-        let (file, providers) = read_top(text, &mut remarks).map_err(|it| locate(None, it))?;
-        let mut warnings: Vec<_> = remarks.drain(..).map(|it| locate(None, it)).collect();
+        let document = Document::parse(path, text).map_err(|it| locate(None, it.into()))?;
+        let (document, mut remarks) = (document.without_nulls(), Vec::new());
+        let at_top = |fault: Fault| locate(None, fault.located_in(&document));
+        let (file, providers) = read_top(&document, &mut remarks).map_err(at_top)?;
+        let mut warnings: Vec<_> = remarks.drain(..).map(at_top).collect();
         let (mut indexes, mut usage_needs) = (Indexes::default(), UsageNeeds::default());
         let mut profiles = Vec::new();
-        for (position, value) in file.profiles.into_iter().enumerate() {
-            let name = value["name"].as_str().map(|name| format!("{name:?}"));
-            let name = name.unwrap_or_else(|| format!("number {}", position + 1));
-            let profile = Profile::read(value, &file.node_selector.0, &mut indexes, &mut remarks)
+        for position in 0..file.profiles.len() {
+            let part = document.part(&format!("profiles[{position}]"));
+            let name = match part.text("name") {
+                "" => format!("number {}", position + 1),
+                name => format!("{name:?}"),
+            };
+            let in_profile = |fault: Fault| locate(Some(&name), fault.located_in(&part));
+            let profile = Profile::read(&part, &file.node_selector.0, &mut indexes, &mut remarks)
                 .and_then(|profile| providers.serve(&profile, &mut usage_needs).map(|()| profile))
-                .map_err(|fault| locate(Some(&name), fault))?;
-            warnings.extend(remarks.drain(..).map(|it| locate(Some(&name), it)));
+                .map_err(in_profile)?;
+            warnings.extend(remarks.drain(..).map(in_profile));
             profiles.push(profile);
         }
         Ok(Self {
@@ -164,10 +174,9 @@ impl Policy {
     }
 }
 
-fn read_top(text: &str, remarks: &mut Vec<Fault>) -> Result<(File, Providers), Fault> {
-    let value = file::read_yaml(text)?;
-    Fault::unless(value.is_object(), "", &format!("is not a {KIND}"))?;
-    let file: File = file::read(value, remarks)?;
+fn read_top(document: &Document, remarks: &mut Vec<Fault>) -> Result<(File, Providers), Fault> {
+    Fault::unless(!document.root().entries().is_empty(), "", &format!("is not a {KIND}"))?;
+    let file: File = file::read(document, remarks)?;
     let version_problem = format!("is {:?}, but must be {API_VERSION}", file.api_version);
     Fault::unless(file.api_version == API_VERSION, "apiVersion", &version_problem)?;
     Fault::unless(file.kind == KIND, "kind", &format!("must be {KIND}"))?;

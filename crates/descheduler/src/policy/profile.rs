@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bellows_core::{Node, Selector, Sym};
-use serde_json::{Map, Value};
+use bellows_files::Document;
 
 use super::args::{Args, Fault};
 use super::file::{self, PluginSet, Points};
@@ -24,31 +24,29 @@ pub(crate) struct Profile {
 
 impl Profile {
     pub(super) fn read(
-        value: Value,
+        part: &Document,
         policy_nodes: &Selector,
         indexes: &mut Indexes,
         remarks: &mut Vec<Fault>,
     ) -> Result<Self, Fault> {
-        let source: file::Profile = file::read(value, remarks)?;
+        let source: file::Profile = file::read(part, remarks)?;
         let mut configs = BTreeMap::new();
-        for config in source.plugin_config {
+        for (position, config) in source.plugin_config.into_iter().enumerate() {
+            let entry = part.part(&format!("pluginConfig[{position}]"));
             if configs.contains_key(&config.name) {
                 let problem =
                     format!("{} is configured twice; the first entry counts", config.name);
-                remarks.push(Fault::new("pluginConfig", problem));
+                remarks.push(Fault::new("pluginConfig", problem).located_in(&entry));
             }
-            configs.entry(config.name).or_insert(config.args);
+            configs.entry(config.name).or_insert(entry);
         }
-        let within_args = |name: &str, fault: Fault| fault.within(&format!("{name}.args"));
-        let evictor_args: Map<_, _> = configs.remove(evictor::NAME).unwrap_or_default();
-        let evictor = Evictor::read(Args::new(evictor_args, indexes))
-            .map_err(|fault| within_args(evictor::NAME, fault))?;
+        let entry = configs.remove(evictor::NAME).unwrap_or_else(|| part.part("pluginConfig"));
+        let evictor = read_args(evictor::NAME, &entry, indexes, Evictor::read)?;
         let mut configured = Vec::new();
-        for (name, args) in configs {
-            let &(name, point, read) = (REGISTRY.iter().find(|entry| entry.0 == name))
-                .ok_or_else(|| unknown_plugin("pluginConfig", &name))?;
-            let strategy =
-                read(Args::new(args, indexes)).map_err(|fault| within_args(name, fault))?;
+        for (name, entry) in configs {
+            let &(name, point, read) = (REGISTRY.iter().find(|known| known.0 == name))
+                .ok_or_else(|| unknown_plugin("pluginConfig", &name).located_in(&entry))?;
+            let strategy = read_args(name, &entry, indexes, read)?;
             configured.push(Plugin { name, point, strategy });
         }
         let own_nodes = source.node_selector.0;
@@ -60,6 +58,18 @@ impl Profile {
             plugins: enabled(&source.plugins, &configured, remarks)?,
         })
     }
+}
+
+/// Has a plugin read the args of its entry in `pluginConfig`.
+fn read_args<T>(
+    plugin: &str,
+    entry: &Document,
+    indexes: &mut Indexes,
+    read: fn(Args<'_>) -> Result<T, Fault>,
+) -> Result<T, Fault> {
+    let args = entry.part("args");
+    read(Args::new(&args, indexes))
+        .map_err(|fault| fault.located_in(&args).within(&format!("{plugin}.args")))
 }
 
 fn enabled(

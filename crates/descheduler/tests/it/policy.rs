@@ -36,14 +36,14 @@ fn bad_args_are_refused_by_file_profile_and_field() {
         (
             "PodLifeTime",
             json!({"conditions": [{"kind": "Ready"}]}),
-            ".conditions[0].kind: unknown field",
+            ".conditions[0]: unknown field \"kind\"",
         ),
         ("RemovePodsHavingTooManyRestarts", json!({}), ".podRestartThreshold: must be"),
         ("RemovePodsViolatingNodeAffinity", json!({}), ".nodeAffinityType: must list"),
         (
             "RemovePodsViolatingNodeAffinity",
             json!({"nodeAffinityType": ["x"]}),
-            ".nodeAffinityType[0]: unknown variant",
+            ".nodeAffinityType[0]: unknown value",
         ),
         (
             TAINTS,
@@ -58,7 +58,7 @@ fn bad_args_are_refused_by_file_profile_and_field() {
         (
             TAINTS,
             json!({"namespaceLabelSelector": {"env": "prod"}}),
-            ".namespaceLabelSelector.env: unknown field",
+            ".namespaceLabelSelector: unknown field \"env\"",
         ),
         (
             TAINTS,
@@ -92,7 +92,7 @@ fn bad_args_are_refused_by_file_profile_and_field() {
     ];
     for (plugin, args, expected) in cases {
         let message = refusal(json!({"profiles": [profile("night", plugin, args, json!({}))]}));
-        let expected = format!("policy.yaml: profile \"night\": {plugin}.args{expected}");
+        let expected = format!("policy.yaml:1: profile \"night\": {plugin}.args{expected}");
         assert!(message.starts_with(&expected), "{message}\n{expected}");
     }
 }
@@ -128,7 +128,10 @@ fn bad_structure_is_refused() {
     let cases = [
         (json!({"apiVersion": "descheduler/v1alpha1"}), "apiVersion: is \"descheduler/v1alpha1\""),
         (json!({"nodeSelector": "a in b"}), "nodeSelector: "),
-        (json!({"maxNoOfPodsToEvictTotal": "ten"}), "maxNoOfPodsToEvictTotal: invalid type"),
+        (
+            json!({"maxNoOfPodsToEvictTotal": "ten"}),
+            "maxNoOfPodsToEvictTotal: expected a whole number",
+        ),
         (
             json!({"metricsProviders": [{"source": "Prometheus"}]}),
             "metricsProviders[0].prometheus.url",
@@ -150,7 +153,7 @@ fn bad_structure_is_refused() {
     ];
     for (fields, expected) in cases {
         let message = refusal(fields);
-        assert!(message.starts_with("policy.yaml: ") && message.contains(expected), "{message}");
+        assert!(message.starts_with("policy.yaml:1: ") && message.contains(expected), "{message}");
     }
     for text in ["", "[]", "a: [", "\0"] {
         assert!(Policy::parse("policy.yaml", text).is_err(), "{text:?}");
@@ -163,6 +166,8 @@ fn yaml_with_nulls_is_read_and_unknown_fields_draw_warnings() {
 apiVersion: descheduler/v1alpha2
 kind: DeschedulerPolicy
 maxPods: 3
+gracePeriodSecond: 5
+evictionFailureEventNotification:
 nodeSelector:
 profiles:
   - name: day
@@ -179,10 +184,54 @@ profiles:
     let policy = Policy::parse("p", text).unwrap();
     let warnings: Vec<_> = policy.warnings().iter().map(ToString::to_string).collect();
     let expected = [
-        "p: maxPods: unknown field, ignored",
-        "p: profile \"day\": colour: unknown field, ignored",
+        "p:4: maxPods: unknown field, ignored",
+        "p:5: gracePeriodSecond: unknown field, ignored; did you mean \"gracePeriodSeconds\"?",
+        "p:10: profile \"day\": colour: unknown field, ignored",
     ];
     assert_eq!(warnings, expected);
     assert!(policy.watches().contains(&&Kind::PRIORITY_CLASS));
     assert!(!policy.watches().contains(&&Kind::CLAIM) && !policy.predicts());
+}
+
+const SAVED_BY_HAND: &str = "\
+apiVersion: descheduler/v1alpha2
+kind: DeschedulerPolicy
+x-age: &age {maxPodLifeTimeSeconds: '60'}
+maxNoOfPodsToEvictTotal: '3'
+profiles:
+- name: night
+  pluginConfig:
+  - name: DefaultEvictor
+    args: {nodeFit: 'true', labelSelector: {matchLabels: {generation: 2}}}
+  - name: PodLifeTime
+    args:
+      <<: *age
+      states: [Running]
+  plugins:
+    deschedule:
+      enabled: [PodLifeTime]
+";
+
+#[test]
+fn anchors_are_followed_and_quotes_do_not_matter() {
+    let policy = Policy::parse("p", SAVED_BY_HAND).unwrap();
+    assert_eq!(policy.warnings(), []);
+    assert!(policy.predicts(), "nodeFit is on");
+}
+
+#[test]
+fn a_fault_is_on_its_line() {
+    for (good, bad, expected) in [
+        ("'3'", "three", "p:4: maxNoOfPodsToEvictTotal: expected a whole number"),
+        ("'60'", "soon", "p:3: profile \"night\": PodLifeTime.args.maxPodLifeTimeSeconds: "),
+        ("nodeFit", "nodeFits", "p:9: profile \"night\": DefaultEvictor.args.nodeFits: "),
+        ("name: PodLifeTime", "name: PodLife", "p:10: profile \"night\": pluginConfig: "),
+        ("[Running]", "[Runing]", "p:13: profile \"night\": PodLifeTime.args.states: "),
+        ("deschedule:", "balance:", "p:16: profile \"night\": plugins.balance.enabled: "),
+        ("  plugins:", "  name: day\n  plugins:", "p:14: name: is given twice"),
+        ("'3'", &("[".repeat(200) + &"]".repeat(200)), "p:4: is nested deeper than the limit"),
+    ] {
+        let error = Policy::parse("p", &SAVED_BY_HAND.replace(good, bad)).err().unwrap();
+        assert!(error.to_string().starts_with(expected), "{error}\n{expected}");
+    }
 }

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Profile;
+use super::file::{Fault, fault};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -108,10 +109,11 @@ struct Managed {
 
 impl Extender {
     /// A file's extenders serve each of its profiles.
-    pub fn configure(extenders: &[Self], profile: &mut Profile) -> Result<(), String> {
+    pub fn configure(extenders: &[Self], profile: &mut Profile) -> Result<(), Fault> {
         for (at, extender) in extenders.iter().enumerate() {
             if !extender.filter_verb.is_empty() {
-                let config = extender.read().map_err(|why| format!("extenders[{at}].{why}"))?;
+                let within = |(field, problem)| (format!("extenders[{at}].{field}"), problem);
+                let config = extender.read().map_err(within)?;
                 profile.extenders.push(config);
             }
         }
@@ -126,18 +128,20 @@ impl Extender {
         Ok(())
     }
 
-    fn read(&self) -> Result<ExtenderConfig, String> {
+    fn read(&self) -> Result<ExtenderConfig, Fault> {
         if !["http://", "https://"].iter().any(|scheme| self.url_prefix.starts_with(scheme)) {
-            return Err("urlPrefix must begin with http:// or https://".into());
+            return Err(fault("urlPrefix", "must begin with http:// or https://"));
         }
         let timeout = match &self.http_timeout {
             Value::Null => Duration::ZERO,
             Value::String(text) => {
-                duration::parse(text).map_err(|error| format!("httpTimeout: {error}"))?
+                duration::parse(text).map_err(|error| fault("httpTimeout", error))?
             }
             // v1beta1 had nanoseconds.
             other => Duration::from_nanos(
-                other.as_u64().ok_or("httpTimeout must be a duration, such as 5s")?,
+                other
+                    .as_u64()
+                    .ok_or_else(|| fault("httpTimeout", "must be a duration, such as 5s"))?,
             ),
         };
         Ok(ExtenderConfig {

@@ -2,9 +2,8 @@
 
 use bellows_core::Sym;
 use bellows_core::api::or_default;
+use bellows_files::{Document, Error};
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
-use serde_json::Value;
 
 use super::extender::Extender;
 use super::plugins::Plugins;
@@ -36,50 +35,49 @@ struct ProfileSource {
 #[derive(Deserialize)]
 struct PluginConfig {
     name: String,
-    #[serde(default)]
-    args: Value,
 }
 
-/// Reads a value, and on failure says which field is wrong.
-pub(super) fn decode<T: DeserializeOwned>(value: &Value) -> Result<T, String> {
-    serde_path_to_error::deserialize(value).map_err(|error| error.to_string())
+/// A field, and what is wrong with it.
+pub(super) type Fault = (String, String);
+
+pub(super) fn fault(field: impl Into<String>, problem: impl ToString) -> Fault {
+    (field.into(), problem.to_string())
 }
 
-/// The file's profiles by name, or what is wrong with it.
-pub(super) fn read(text: &str, compiled_filters: &[&str]) -> Result<Vec<(Sym, Profile)>, String> {
-    let document: Value = serde_json::from_str(text).or_else(|_| {
-        // Without the quoted lines, which may hold an extender's key.
-        serde_saphyr::from_str(text).map_err(|error: serde_saphyr::Error| {
-            format!("not valid YAML or JSON: {}", error.without_snippet())
-        })
-    })?;
-    if document["kind"] != KIND {
-        return Err(format!(
-            "kind must be {KIND}; give the file that kube-scheduler's --config names"
-        ));
+/// The file's profiles by name.
+pub(super) fn read(
+    document: &Document,
+    compiled_filters: &[&str],
+) -> Result<Vec<(Sym, Profile)>, Error> {
+    if document.text("kind") != KIND {
+        let problem = format!("must be {KIND}; give the file that kube-scheduler's --config names");
+        return Err(document.error("kind", problem));
     }
-    let api_version = document["apiVersion"].as_str().unwrap_or_default();
+    let api_version = document.text("apiVersion");
     let Some(version) = api_version.strip_prefix(GROUP).filter(|it| VERSIONS.contains(it)) else {
-        return Err(format!("apiVersion {api_version:?} is not supported; use {GROUP}v1"));
+        let problem = format!("{api_version:?} is not supported; use {GROUP}v1");
+        return Err(document.error("apiVersion", problem));
     };
-    let File { mut profiles, extenders } = decode(&document)?;
+    let File { mut profiles, extenders } = document.pick("")?.unwrap_or_default();
     if profiles.is_empty() {
         profiles.push(ProfileSource::default());
     }
     let is_alone = profiles.len() == 1;
-    let read_profile = |source: ProfileSource| {
+    let read_profile = |(at, source): (usize, ProfileSource)| {
+        let place = format!("profiles[{at}]");
+        let nameless = "where there are several profiles, each needs a schedulerName";
         let name = (source.scheduler_name.as_deref().filter(|name| !name.is_empty()))
             .or(is_alone.then_some(DEFAULT_SCHEDULER))
-            .ok_or("where there are several profiles, each needs a schedulerName")?;
+            .ok_or_else(|| document.error(&place, nameless))?;
         let mut profile = Profile::default();
         source.plugins.configure(&mut profile, version, compiled_filters);
-        for config in source.plugin_config.iter().filter(|config| !config.args.is_null()) {
-            args::configure(&mut profile, &config.name, &config.args).map_err(|problem| {
-                format!("profile {name:?}, arguments of {}: {problem}", config.name)
-            })?;
+        for (at, config) in source.plugin_config.iter().enumerate() {
+            let field = format!("{place}.pluginConfig[{at}].args");
+            args::configure(&mut profile, &config.name, document, &field)?;
         }
-        Extender::configure(&extenders, &mut profile)?;
+        Extender::configure(&extenders, &mut profile)
+            .map_err(|(field, problem)| document.error(&field, problem))?;
         Ok((Sym::new(name), profile))
     };
-    profiles.into_iter().map(read_profile).collect()
+    profiles.into_iter().enumerate().map(read_profile).collect()
 }

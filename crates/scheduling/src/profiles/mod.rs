@@ -11,6 +11,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bellows_core::{PodClass, Sym};
+use bellows_files::Document;
 
 pub use extender::{ExtenderConfig, ExtenderTls};
 pub(crate) use plugins::Plugin;
@@ -21,11 +22,8 @@ const DEFAULT_SCHEDULER: &str = "default-scheduler";
 
 /// A scheduler configuration file that cannot be used.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("scheduler configuration {path}: {problem}")]
-pub struct ConfigError {
-    path: String,
-    problem: String,
-}
+#[error("scheduler configuration {0}")]
+pub struct ConfigError(bellows_files::Error);
 
 /// The profile for each `schedulerName`. A name that no file mentions gets the stock profile.
 #[derive(Debug, Clone, Default)]
@@ -44,12 +42,14 @@ impl Profiles {
     ) -> Result<Self, ConfigError> {
         let mut profiles = Self::default();
         for (path, text) in files {
-            let error = |problem| ConfigError { path: path.clone(), problem };
-            for (name, profile) in file::read(text, compiled_filters).map_err(error)? {
+            let document = Document::parse(path, text).map_err(ConfigError)?.without_nulls();
+            let read = file::read(&document, compiled_filters).map_err(ConfigError)?;
+            for (at, (name, profile)) in read.into_iter().enumerate() {
                 if profiles.named.insert(name.clone(), Arc::new(profile)).is_some() {
-                    return Err(error(format!(
+                    let problem = format!(
                         "the profile {name:?} is defined twice; give each its own schedulerName"
-                    )));
+                    );
+                    return Err(ConfigError(document.error(&format!("profiles[{at}]"), problem)));
                 }
             }
         }

@@ -124,19 +124,44 @@ fn older_versions_and_json_are_read() {
 }
 
 #[test]
+fn anchors_are_followed_and_quotes_do_not_matter() {
+    let read = |body: &str| format!("{:?}", profiles(body).unwrap());
+    let plain = "
+extenders: [{urlPrefix: 'http://e', filterVerb: f, ignorable: true}]
+profiles:
+- pluginConfig: [{name: InterPodAffinity, args: {hardPodAffinityWeight: 7}}]";
+    let by_hand = "
+x-args: &args {hardPodAffinityWeight: '7'}
+extenders: [{urlPrefix: 'http://e', filterVerb: f, ignorable: 'true'}]
+profiles:
+- pluginConfig: [{name: InterPodAffinity, args: {<<: *args}}]";
+    assert_eq!(read(by_hand), read(plain));
+    assert_ne!(read(&plain.replace('7', "8")), read(plain));
+}
+
+#[test]
 fn a_bad_file_is_named_with_its_fault() {
     let body = |text: &str| format!("{HEADER}{text}");
     let args = |plugin, args| {
         body(&format!("profiles: [{{pluginConfig: [{{name: {plugin}, args: {{{args}}}}}]}}]"))
     };
     for (text, fault) in [
-        (String::new(), "kind must be KubeSchedulerConfiguration"),
-        ("keyData: c2VjcmV0\n: [".into(), "not valid YAML or JSON"),
+        (String::new(), "is empty"),
+        ("c2VjcmV0".into(), ":1: kind: must be KubeSchedulerConfiguration"),
+        ("keyData: c2VjcmV0\n: [".into(), "my.yaml:2: "),
         (HEADER.replace("/v1", "/v2"), "use kubescheduler.config.k8s.io/v1"),
         (body("profiles: [{}, {}]"), "each needs a schedulerName"),
         (body("profiles: [{schedulerName: a}, {schedulerName: a}]"), "\"a\" is defined twice"),
         (body("profiles: [{plugins: {filter: {enable: []}}}]"), "profiles[0].plugins.filter"),
-        (body("extenders: [{filterVerb: f}]"), "extenders[0].urlPrefix must begin"),
+        (body("extenders: [{filterVerb: f}]"), "extenders[0].urlPrefix: must begin"),
+        (
+            body("profiles:\n- schedulername: a"),
+            ":4: profiles[0]: unknown field \"schedulername\"; did you",
+        ),
+        (
+            args("NodeResourcesFit", "scoringStrategy: {type: MostAlocated}"),
+            ":3: profiles[0].pluginConfig[0].args.scoringStrategy.type: unknown value \"MostAlocated\"; did you mean",
+        ),
         (
             body("extenders: [{urlPrefix: 'http://e', filterVerb: f, httpTimeout: soon}]"),
             "httpTimeout",

@@ -51,8 +51,13 @@ fn a_bad_file_is_explained() {
         (format!("{OVERRIDE}URL = localhost"), "https://"),
         (format!("{OVERRIDE}URL = https://localhost\n").repeat(2), "repeats ec2"),
     ] {
-        std::fs::write(&path, text).unwrap();
-        assert_says(Factory.check(&settings), words);
+        // As PowerShell saves it.
+        let windows = format!("\u{feff}{text}").replace('\n', "\r\n");
+        let utf16: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for bytes in [text.as_bytes(), utf16.as_slice()] {
+            std::fs::write(&path, bytes).unwrap();
+            assert_says(Factory.check(&settings), words);
+        }
     }
 }
 

@@ -49,9 +49,14 @@ fn bad_files_name_their_fault_and_quote_no_secret() {
         (r#"{"aadClientCertPath": "a.pfx", "aadClientCertPassword": "hush"}"#, "certificates"),
         (r#"{"useManagedIdentityExtension": true, "useWorkloadIdentityExtension": true}"#, "both"),
     ] {
-        std::fs::write(file.path(), text).unwrap();
-        let error = Factory.check(&settings).unwrap_err().message;
-        assert!(error.contains(fault) && !error.contains("hush"), "{text}: {error}");
+        // As PowerShell saves it.
+        let windows = format!("\u{feff}{text}").replace('\n', "\r\n");
+        let utf16: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for bytes in [text.as_bytes(), utf16.as_slice()] {
+            std::fs::write(file.path(), bytes).unwrap();
+            let error = Factory.check(&settings).unwrap_err().message;
+            assert!(error.contains(fault) && !error.contains("hush"), "{text}: {error}");
+        }
     }
 }
 

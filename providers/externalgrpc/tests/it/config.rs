@@ -25,6 +25,15 @@ fn accepts_what_cluster_autoscaler_accepts() {
 }
 
 #[test]
+fn reads_a_file_as_powershell_saves_it() {
+    let (settings, _file) = settings("");
+    let text = "\u{feff}x-at: &at provider.test:8086\r\naddress: *at\r\n";
+    let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    std::fs::write(settings.cloud_config.as_ref().unwrap(), utf16).unwrap();
+    Factory.check(&settings).unwrap();
+}
+
+#[test]
 fn names_each_fault_and_quotes_no_key() {
     let folder = tempfile::tempdir().unwrap();
     let authority = Authority::new();
@@ -33,12 +42,13 @@ fn names_each_fault_and_quotes_no_key() {
     let at = |rest: &str| format!("address: provider.test:1\n{rest}");
     for (config, cause) in [
         (String::new(), "address: HOST:PORT"),
-        (key.clone(), "not a YAML map"),
+        (key.clone(), "expected a YAML map"),
         ("address: provider.test".to_owned(), "not HOST:PORT"),
         ("address: https://provider.test:1".to_owned(), "not HOST:PORT"),
         (at("grpc_timeout: soon"), "not a duration"),
-        (at("grpc_timeout: 0s"), "above 0"),
-        (at(&mismatched.replace("\nkey", "\n#")), "`key` must be too"),
+        (at("grpc_timeout: 0s"), ":2: grpc_timeout: must be above 0"),
+        (at("grpc-timeout: 1s"), ":2: unknown field \"grpc-timeout\"; did you mean"),
+        (at(&mismatched.replace("\nkey", "\n#")), "key: must be set"),
         (at(&mismatched.replace("/cacert", "/absent")), "absent: No such file"),
         (at(&mismatched.replace("/cacert", "/key")), "holds no PEM certificate"),
         (at(&format!("cert: {}", serde_json::json!(key))), "not its contents"),

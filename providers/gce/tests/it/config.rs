@@ -62,7 +62,12 @@ fn bad_flags_and_files_name_their_fault() {
         ("[global]\nproject-id = a/b", "project-id"),
         ("[global]\ntoken-url = http://tokens.invalid", "token-url must be an https URL"),
     ] {
-        std::fs::write(file.path(), text).unwrap();
-        assert_refused(&settings, fault);
+        // As PowerShell saves it.
+        let windows = format!("\u{feff}{text}").replace('\n', "\r\n");
+        let utf16: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for bytes in [text.as_bytes(), utf16.as_slice()] {
+            std::fs::write(file.path(), bytes).unwrap();
+            assert_refused(&settings, fault);
+        }
     }
 }
