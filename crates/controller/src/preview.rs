@@ -3,11 +3,13 @@
 use bellows_core::Time;
 use bellows_core::extender::{Extenders, Verdicts};
 use bellows_core::provider::Provider;
+use bellows_descheduler::{Descheduler, Descheduling, Policy, Usage};
 use bellows_planner::{Cloud, ExpanderAnswer, ExpanderOption, Input, Memory, Plan, Scope};
 use bellows_scheduling::Snapshot;
 
 use crate::answers::Answers;
 use crate::cloud::{Ledger, Writer};
+use crate::control::deschedule::intentions;
 use crate::{ExternalExpander, Settings};
 
 /// An answer can lead to another question, but seldom more than twice.
@@ -29,6 +31,12 @@ pub struct Preview<'a> {
     pub verdicts: Verdicts,
     /// What the gRPC expander has said.
     pub expander_answer: Option<ExpanderAnswer>,
+    /// A descheduler policy, of which each plan has one pass.
+    pub policy: Option<Policy>,
+    /// What has been measured for that pass.
+    pub usage: Usage,
+    /// What scheduler extenders have said to that pass, which asks about other nodes.
+    pub pass_verdicts: Verdicts,
 }
 
 impl Preview<'_> {
@@ -48,7 +56,9 @@ impl Preview<'_> {
 
     /// Plans, with the answers at hand.
     pub fn plan(&mut self, cloud: &Cloud) -> Plan {
-        self.plan_for(cloud, Scope::Everything)
+        let mut plan = self.plan_for(cloud, Scope::Everything);
+        plan.descheduling = self.pass(&plan);
+        plan
     }
 
     /// Plans and asks in turn, until the plan has no open question.
@@ -58,9 +68,25 @@ impl Preview<'_> {
         extenders: &dyn Extenders,
         expander: Option<&dyn ExternalExpander>,
     ) -> Plan {
+        let mut plan = self.settle(cloud, extenders, expander).await;
+        plan.descheduling = self.pass(&plan);
+        if let Some(pass) = plan.descheduling.take_if(|pass| !pass.questions.is_empty()) {
+            self.pass_verdicts = extenders.ask(pass.questions).await;
+            plan.descheduling = self.pass(&plan);
+        }
+        plan
+    }
+
+    /// The part of that which scales.
+    async fn settle(
+        &mut self,
+        cloud: &Cloud,
+        extenders: &dyn Extenders,
+        expander: Option<&dyn ExternalExpander>,
+    ) -> Plan {
         let mut answers = Answers::default();
         for _ in 0..MOST_ROUNDS {
-            let plan = self.plan(cloud);
+            let plan = self.plan_for(cloud, Scope::Everything);
             let open = answers.still_open(&plan.extender_questions, self.now);
             if !open.is_empty() {
                 let replies = open.into_iter().map(|questions| extenders.ask(questions));
@@ -74,7 +100,21 @@ impl Preview<'_> {
                 return plan;
             }
         }
-        self.plan(cloud)
+        self.plan_for(cloud, Scope::Everything)
+    }
+
+    /// The pass that a newly started controller would add to the plan.
+    fn pass(&mut self, plan: &Plan) -> Option<Descheduling> {
+        let is_open = plan.cluster.healthy && self.settings.planner.disruption.allows(self.now);
+        let policy = self.policy.clone().filter(|_| is_open)?;
+        let input = bellows_descheduler::Input {
+            now: self.now,
+            verdicts: &self.pass_verdicts,
+            usage: &self.usage,
+            autoscaler: Some(&intentions(plan, &[])),
+            background_evictions: false,
+        };
+        Some(Descheduler::new(policy).plan(&mut self.snapshot, &input))
     }
 
     /// Adds to the earlier answers, since the next plan asks the earlier questions again.

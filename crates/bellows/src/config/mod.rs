@@ -81,7 +81,7 @@ pub fn topics() -> Vec<Topic<Config>> {
 /// The names of the flags that a plan depends on.
 pub fn deciding_flags() -> Vec<&'static str> {
     let flags = scaling::topics().into_iter().flat_map(|topic| topic.flags);
-    flags.map(|flag| flag.name).chain(["namespace"]).collect()
+    flags.map(|flag| flag.name).chain(["namespace", "policy-config-file"]).collect()
 }
 
 /// The flags that are the same in every build.
@@ -215,9 +215,13 @@ impl Config {
         let filters = bellows_builder::filters();
         let profiles = load_profiles(&self.scheduler_files, &filters)?;
         let expander = self.grpc_expander()?;
-        let policy = self.policy_file.as_deref().map(load_policy).transpose()?;
+        let policy = self.policy()?;
         let factory = self.provider_factory()?;
         Ok(Loaded { factory, profiles, filters, expander, policy })
+    }
+
+    pub fn policy(&self) -> Result<Option<Policy>> {
+        self.policy_file.as_deref().map(load_policy).transpose()
     }
 
     pub fn grpc_expander(&self) -> Result<Option<GrpcExpander>> {

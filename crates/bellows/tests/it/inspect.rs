@@ -6,10 +6,12 @@ use std::process::{Command, Output, Stdio};
 use serde_json::{Value, json};
 
 const WEB: &str = include_str!("../files/web.yaml");
+const CLUSTER: &str = include_str!("../files/cluster.yaml");
 const GROUPS: &str = include_str!("../files/groups.yaml");
-const ALL: &str = "-f cluster.yaml -f groups.yaml --at=2030-01-01T00:00:00Z";
+pub const POLICY: &str = "--policy-config-file=../policy.yaml";
+pub const ALL: &str = "-f cluster.yaml -f groups.yaml --at=2030-01-01T00:00:00Z";
 
-fn run(words: &str, input: impl AsRef<[u8]>) -> Output {
+pub fn run(words: &str, input: impl AsRef<[u8]>) -> Output {
     let mut command = Command::new(env!("CARGO_BIN_EXE_bellows"));
     command.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/files")).env_clear();
     command.args(words.split(' ')).stdin(Stdio::piped());
@@ -19,13 +21,13 @@ fn run(words: &str, input: impl AsRef<[u8]>) -> Output {
     child.wait_with_output().unwrap()
 }
 
-fn printed(words: &str, input: impl AsRef<[u8]>) -> String {
+pub fn printed(words: &str, input: impl AsRef<[u8]>) -> String {
     let output = run(words, input);
     assert!(output.status.success(), "{words}: {}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
 }
 
-fn document(words: &str, input: impl AsRef<[u8]>) -> Value {
+pub fn document(words: &str, input: impl AsRef<[u8]>) -> Value {
     serde_json::from_str(&printed(&format!("{words} -o json"), input)).unwrap()
 }
 
@@ -53,7 +55,7 @@ fn a_removal_shows_its_evictions_and_what_it_saves() {
 
 #[test]
 fn a_replacement_shows_what_it_saves() {
-    let fuller = include_str!("../files/cluster.yaml").replace("1500m", "2500m");
+    let fuller = CLUSTER.replace("1500m", "2500m");
     let cheap = "- {name: cheap, max: 1, price: 0.1, capacity: {cpu: 4, memory: 16Gi}}";
     let words = "plan -f - --consolidation --scale-down-unneeded-time=0s";
     let plan = document(words, format!("{fuller}---\n{GROUPS}{cheap}"));
@@ -125,6 +127,74 @@ fn a_snapshot_of_the_first_version_opens_and_yields_to_flags() {
     assert!(
         String::from_utf8_lossy(&run("plan -f -", meddling).stderr).contains("with --log-file;")
     );
+}
+
+/// The cluster, with every pod restarting over and over.
+pub fn restarting() -> String {
+    CLUSTER.replace("{phase: Running}", "{phase: Running, containerStatuses: [{restartCount: 9}]}")
+}
+
+#[test]
+fn a_policy_shows_what_it_would_evict_and_spare() {
+    let input = format!("-f - --at=2030-01-01T00:00:00Z {POLICY}");
+    let plan = document(&format!("plan {input}"), restarting());
+    let pods = |list: &str| {
+        let selected = plan["descheduling"][list].as_array().unwrap().iter();
+        selected.map(|it| it["pod"].as_str().unwrap()).collect::<Vec<_>>()
+    };
+    assert_eq!(pods("evictions"), ["shop/web-5d8f-a"]);
+    assert_eq!(pods("spared"), ["shop/cache-7c9b-a"]);
+    let text = printed(&format!("plan {input}"), restarting());
+    assert!(text.contains("Pods: 1 to evict") && text.contains("Deschedule\n  shop/web"), "{text}");
+    let explain = |pod| printed(&format!("explain pod/{pod} {input}"), restarting());
+    assert!(explain("web-5d8f-a").contains("is descheduled: "));
+    assert!(explain("cache-7c9b-a").contains("is not descheduled: maximum number"));
+
+    let snapshot = printed(&format!("snapshot {input}"), restarting());
+    assert_eq!(document(&format!("plan -f - {POLICY}"), &snapshot), plan);
+    let forgotten = run("plan -f -", &snapshot).stderr;
+    assert!(String::from_utf8_lossy(&forgotten).contains("taken with --policy-config-file"));
+}
+
+#[test]
+fn a_snapshot_keeps_what_was_measured() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("policy.json");
+    let args = json!({"thresholds": {"cpu": 20}, "targetThresholds": {"cpu": 80},
+        "metricsUtilization": {"source": "KubernetesMetrics"}});
+    let policy = json!({"apiVersion": "descheduler/v1alpha2", "kind": "DeschedulerPolicy",
+        "metricsProviders": [{"source": "KubernetesMetrics"}],
+        "profiles": [{"pluginConfig": [{"name": "LowNodeUtilization", "args": args}],
+            "plugins": {"balance": {"enabled": ["LowNodeUtilization"]}}}]});
+    std::fs::write(&path, policy.to_string()).unwrap();
+    let input = format!("-f - --policy-config-file={}", path.display());
+    let pass = |snapshot: &Value| {
+        document(&format!("plan {input}"), snapshot.to_string())["descheduling"].take()
+    };
+    let mut snapshot = document("snapshot -f cluster.yaml --scale-down-enabled=false", "");
+    assert!(pass(&snapshot)["warnings"][0].as_str().unwrap().contains("could be measured"));
+    snapshot["usage"] = json!({"shares": {}, "measured": {
+        "nodes": {"pinned": {"cpu": "100m"}, "spare": {"cpu": "3900m"}},
+        "pods": {"shop/cache-7c9b-a": {"cpu": "900m"}}}});
+    // Only by what was measured is its node overused.
+    assert_eq!(pass(&snapshot)["spared"][0]["pod"], "shop/cache-7c9b-a");
+    let again = document(&format!("snapshot {input}"), snapshot.to_string());
+    assert_eq!(again["usage"], snapshot["usage"]);
+}
+
+#[test]
+fn the_scheduler_is_that_of_the_snapshots_version() {
+    let sidecar = json!({"restartPolicy": "Always", "ports": [{"hostPort": 80}]});
+    let spec = json!({"containers": [{"name": "main"}], "initContainers": [sidecar]});
+    let proxy = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "proxy"},
+        "spec": {"replicas": 4, "template": {"spec": spec}}});
+    let mut snapshot = document("snapshot -f cluster.yaml -f -", proxy.to_string());
+    // Before 1.34 the scheduler overlooked the host ports of sidecars.
+    for (version, purchases) in [("v1.33.4", 0), ("v1.34.3", 1)] {
+        snapshot["kubernetesVersion"] = version.into();
+        let plan = document("plan -f -", snapshot.to_string());
+        assert_eq!(plan["scaleUps"].as_array().unwrap().len(), purchases, "{version}");
+    }
 }
 
 #[test]

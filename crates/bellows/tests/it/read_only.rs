@@ -70,6 +70,7 @@ async fn plans_and_dry_runs_only_read() -> Result<()> {
     wait_until("the rights to apply", async || Ok(ask(&["plan"]).is_ok())).await?;
     let snapshot = ask(&["snapshot"])?;
     assert!(!snapshot.to_string().contains("hunter2"));
+    assert!(snapshot["kubernetesVersion"].as_str().unwrap().starts_with("v1."));
     std::fs::write(&saved, snapshot.to_string())?;
     let plan = ask(&["plan", "--at", snapshot["time"].as_str().unwrap()])?;
     assert_eq!(plan["scaleUps"][0]["pods"], json!(["default/narrow"]));

@@ -11,7 +11,7 @@ use bellows_descheduler::{
     Answer, Autoscaler, Descheduler, Descheduling, Eviction, Input, Obstacle, Policy, Usage,
     UsageSource,
 };
-use bellows_planner::{Plan, Scope};
+use bellows_planner::{Drain, Plan, Scope};
 use tokio::time::Instant;
 
 use super::{Control, Done};
@@ -88,12 +88,7 @@ impl Control {
         if let Some(source) = passes.source.clone().filter(|_| passes.usage.is_none()) {
             return self.start_step(async move { Step::Measured(source.read().await) });
         }
-        let removals = plan.scale_down.iter().flat_map(|it| &it.removals).map(|it| &it.node.name);
-        let unneeded = plan.scale_down.iter().flat_map(|it| it.unneeded());
-        let autoscaler = Autoscaler {
-            leaving: removals.chain(self.draining.iter().map(|it| &it.node)).cloned().collect(),
-            unneeded: unneeded.map(|node| node.name.clone()).collect(),
-        };
+        let autoscaler = intentions(plan, &self.draining);
         let has_asked = passes.verdicts.is_some();
         let input = Input {
             now: plan.time,
@@ -161,6 +156,16 @@ impl Control {
     fn start_step(&mut self, task: impl Future<Output = Step> + Send + 'static) {
         self.passes.iter_mut().for_each(|passes| passes.is_waiting = true);
         self.start(async move { Done::Descheduling(Box::new(task.await)) });
+    }
+}
+
+/// What a pass must know of the plan that it is part of.
+pub(crate) fn intentions(plan: &Plan, draining: &[Drain]) -> Autoscaler {
+    let removals = plan.scale_down.iter().flat_map(|it| &it.removals).map(|it| &it.node.name);
+    let unneeded = plan.scale_down.iter().flat_map(|it| it.unneeded());
+    Autoscaler {
+        leaving: removals.chain(draining.iter().map(|it| &it.node)).cloned().collect(),
+        unneeded: unneeded.map(|node| node.name.clone()).collect(),
     }
 }
 

@@ -38,6 +38,7 @@ impl PlanDocument {
             cleanups: plan.cleanups.iter().map(cleanup).collect(),
             pending: plan.pending.iter().map(pending).collect(),
             kept,
+            descheduling: plan.descheduling.as_ref().map(descheduling),
         }
     }
 }
@@ -112,6 +113,28 @@ fn removal(it: &planner::Removal) -> Removal {
         utilization: rounded(it.utilization),
         saving: rounded(it.saving),
         evictions: it.moves.iter().map(eviction).collect(),
+    }
+}
+
+fn descheduling(pass: &bellows_descheduler::Descheduling) -> Descheduling {
+    let evicted = |it: &bellows_descheduler::Eviction| Selected {
+        pod: it.pod.to_string(),
+        profile: it.profile.to_string(),
+        plugin: it.plugin.to_owned(),
+        message: it.reason.clone(),
+        to: it.destination.as_ref().map(Sym::to_string),
+    };
+    let spared = |it: &bellows_descheduler::Spared| Selected {
+        pod: it.pod.to_string(),
+        profile: it.profile.to_string(),
+        plugin: it.plugin.to_owned(),
+        message: it.obstacle.to_string(),
+        to: None,
+    };
+    Descheduling {
+        evictions: pass.evictions.iter().map(evicted).collect(),
+        spared: pass.spared.iter().map(spared).collect(),
+        warnings: pass.warnings.clone(),
     }
 }
 

@@ -8,7 +8,7 @@ use bellows_scheduling::Snapshot;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Obstacle, PlanDocument};
+use super::{Obstacle, PlanDocument, Selected};
 
 /// The question names nothing, or more than one thing.
 #[derive(Debug, thiserror::Error)]
@@ -62,6 +62,15 @@ impl PlanDocument {
                 ..about(pending.reason.0, format!("pending: {message}"))
             });
         }
+        let pass = self.descheduling.as_ref();
+        let find =
+            |pods: &[Selected]| pods.iter().find(|it| it.pod == name).map(Selected::describe);
+        if let Some(why) = pass.and_then(|pass| find(&pass.evictions)) {
+            return Ok(about("Evicted", format!("is descheduled: {why}")));
+        }
+        let spared = pass.and_then(|pass| find(&pass.spared));
+        let spared =
+            spared.map(|why| format!(", and is not descheduled: {why}")).unwrap_or_default();
         let mut evictions = self.removals.iter().flat_map(|removal| &removal.evictions);
         let kept = self.kept.iter().find(|kept| kept.pod.as_ref() == Some(&name));
         Ok(match (evictions.find(|it| it.pod == name), kept, &pod.node) {
@@ -72,9 +81,9 @@ impl PlanDocument {
             ),
             (_, Some(kept), _) => Explanation {
                 remedy: kept.remedy.clone(),
-                ..about("Scheduled", format!("keeps node {}: {}", kept.node, kept.message))
+                ..about("Scheduled", format!("keeps node {}: {}{spared}", kept.node, kept.message))
             },
-            (_, _, Some(node)) => about("Scheduled", format!("is on node {node}")),
+            (_, _, Some(node)) => about("Scheduled", format!("is on node {node}{spared}")),
             _ => about("NotPending", format!("buys no node: {}", why_not_pending(pod))),
         })
     }

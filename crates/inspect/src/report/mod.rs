@@ -43,6 +43,34 @@ pub struct PlanDocument {
     pending: Vec<Pending>,
     /// Every other node, with what keeps it.
     kept: Vec<Kept>,
+    /// One pass of the descheduler policy, if there is one and it may run now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    descheduling: Option<Descheduling>,
+}
+
+/// One pass of a descheduler policy.
+#[derive(Serialize, JsonSchema)]
+struct Descheduling {
+    /// The pods to evict, in order.
+    evictions: Vec<Selected>,
+    /// The pods that a plugin would evict, but that stay.
+    spared: Vec<Selected>,
+    /// Why a plugin or the whole pass could not run.
+    warnings: Vec<String>,
+}
+
+/// A pod that a plugin of the policy has picked.
+#[derive(Serialize, JsonSchema)]
+struct Selected {
+    /// As `namespace/name`.
+    pod: String,
+    profile: String,
+    plugin: String,
+    /// Why it goes, or why it stays.
+    message: String,
+    /// The node where its replacement should land.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    to: Option<String>,
 }
 
 /// The price of an hour of the node groups, at their target sizes.

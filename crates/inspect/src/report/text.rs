@@ -5,7 +5,9 @@ use std::fmt::{self, Display, Formatter};
 
 use bellows_files::printable;
 
-use super::{Cost, Explanation, Group, Kept, PlanDocument, Removal, Replacement, ScaleUp};
+use super::{
+    Cost, Explanation, Group, Kept, PlanDocument, Removal, Replacement, ScaleUp, Selected,
+};
 
 /// Longer lists end in a count. The JSON has them whole.
 const MOST_NAMES: usize = 3;
@@ -40,7 +42,8 @@ fn some_of(names: &[String]) -> String {
 impl Display for PlanDocument {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let bought: u32 = self.scale_ups.iter().map(|it| it.to - it.from).sum();
-        let evicted: usize = self.removals.iter().map(|it| it.evictions.len()).sum();
+        let drained: usize = self.removals.iter().map(|it| it.evictions.len()).sum();
+        let evicted = drained + self.descheduling.as_ref().map_or(0, |it| it.evictions.len());
         let removed = self.removals.len();
         let replaced: usize = self.replacements.iter().map(|it| it.nodes.len()).sum();
         writeln!(
@@ -56,6 +59,12 @@ impl Display for PlanDocument {
         section(f, "Remove", removals.map(|it| format!("{}: {}", it.node, it.describe())))?;
         let swaps = self.replacements.iter();
         section(f, "Replace", swaps.map(|it| format!("{} {}", some_of(&it.nodes), it.describe())))?;
+        if let Some(pass) = &self.descheduling {
+            let line = |it: &Selected| format!("{}: {}", it.pod, it.describe());
+            section(f, "Deschedule", shortened(pass.evictions.iter().map(line)))?;
+            section(f, "Not descheduled", shortened(pass.spared.iter().map(line)))?;
+            section(f, "Descheduling is held back", pass.warnings.clone())?;
+        }
         let cleanups = self.cleanups.iter();
         let cleanups = cleanups.map(|it| format!("{}: {} ({})", it.group, it.count, it.kind.0));
         section(f, "Give up instances that have no node", cleanups)?;
@@ -117,6 +126,14 @@ impl Removal {
             "{reason}, {percent:.0}% used, in {}, saves {:.2} an hour{moves}",
             self.group, self.saving
         )
+    }
+}
+
+impl Selected {
+    pub(super) fn describe(&self) -> String {
+        let Self { profile, plugin, message, to, .. } = self;
+        let to = to.as_ref().map(|node| format!("; should land on {node}")).unwrap_or_default();
+        format!("{message} ({plugin}, profile {profile:?}){to}")
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod cloud;
 mod tape;
+mod usage;
 
 use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Write};
@@ -17,6 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use cloud::SavedCloud;
 pub use tape::Tape;
+use usage::SavedUsage;
 
 use crate::{API_VERSION, World};
 
@@ -28,6 +30,9 @@ pub struct Recording {
     kind: String,
     /// When it was taken.
     pub time: Time,
+    /// The API server's version; empty if it is not known.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kubernetes_version: String,
     /// The flags that its plan was made under, each as `name=value`. One that names a file or a URL
     /// has no value.
     #[serde(default)]
@@ -43,6 +48,10 @@ pub struct Recording {
     #[serde(default)]
     verdicts: Vec<SavedVerdict>,
     expander: Option<SavedChoice>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    descheduling_verdicts: Vec<SavedVerdict>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    usage: SavedUsage,
     #[serde(rename = "items", skip_serializing)]
     _items: IgnoredAny,
 }
@@ -65,12 +74,19 @@ struct SavedChoice {
 
 impl Recording {
     /// Records what `preview` has just planned from.
-    pub fn new(preview: &Preview, cloud: &Cloud, provider: Tape, flags: Vec<String>) -> Self {
+    pub fn new(
+        preview: &Preview,
+        cloud: &Cloud,
+        provider: Tape,
+        flags: Vec<String>,
+        kubernetes_version: String,
+    ) -> Self {
         let choice = preview.expander_answer.clone();
         Self {
             api_version: API_VERSION.to_owned(),
             kind: "Snapshot".to_owned(),
             time: preview.now,
+            kubernetes_version,
             flags,
             assumptions: Vec::new(),
             state: preview.memory.save(),
@@ -78,6 +94,8 @@ impl Recording {
             provider,
             verdicts: save_verdicts(&preview.verdicts),
             expander: choice.map(|ExpanderAnswer { offered, kept }| SavedChoice { offered, kept }),
+            descheduling_verdicts: save_verdicts(&preview.pass_verdicts),
+            usage: SavedUsage::new(&preview.usage),
             _items: IgnoredAny,
         }
     }
@@ -94,14 +112,9 @@ impl Recording {
         preview.memory = Memory::load(&self.state).unwrap_or_default();
         preview.expander_answer = (self.expander.as_ref())
             .map(|it| ExpanderAnswer { offered: it.offered.clone(), kept: it.kept.clone() });
-        for saved in &self.verdicts {
-            let nodes = saved.nodes.clone().into_iter();
-            let nodes = nodes.map(|(node, refusal)| (node, refusal.map_or(Ok(()), Err))).collect();
-            let verdict =
-                saved.unavailable.clone().map_or(Verdict::Nodes(nodes), Verdict::Unavailable);
-            let verdict = Arc::new(verdict);
-            preview.verdicts.extend(saved.pods.iter().map(|pod| (*pod, verdict.clone())));
-        }
+        preview.verdicts = restore_verdicts(&self.verdicts);
+        preview.pass_verdicts = restore_verdicts(&self.descheduling_verdicts);
+        preview.usage = self.usage.restore();
         self.cloud.restore(self.time)
     }
 
@@ -116,6 +129,22 @@ impl Recording {
         writeln!(out, "\n  ]\n}}")?;
         out.flush()
     }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+fn restore_verdicts(saved: &[SavedVerdict]) -> Verdicts {
+    let mut verdicts = Verdicts::default();
+    for saved in saved {
+        let nodes = saved.nodes.clone().into_iter();
+        let nodes = nodes.map(|(node, refusal)| (node, refusal.map_or(Ok(()), Err))).collect();
+        let verdict = saved.unavailable.clone().map_or(Verdict::Nodes(nodes), Verdict::Unavailable);
+        let verdict = Arc::new(verdict);
+        verdicts.extend(saved.pods.iter().map(|pod| (*pod, verdict.clone())));
+    }
+    verdicts
 }
 
 fn save_verdicts(verdicts: &Verdicts) -> Vec<SavedVerdict> {

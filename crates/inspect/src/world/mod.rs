@@ -26,6 +26,7 @@ pub struct World {
     pub recording: Option<Recording>,
     pub(crate) group_files: Vec<Document>,
     kinds: Vec<&'static Kind>,
+    detail: Detail,
     keeps_pod_text: bool,
     objects: BTreeMap<ObjectKey, Entry>,
 }
@@ -38,9 +39,9 @@ struct Entry {
 
 impl World {
     /// An empty world that takes objects of these kinds. Only one that is `to_be_saved` can be.
-    pub fn new(mut kinds: Vec<&'static Kind>, to_be_saved: bool) -> Self {
+    pub fn new(mut kinds: Vec<&'static Kind>, detail: Detail, to_be_saved: bool) -> Self {
         kinds.extend([&Kind::CONFIG_MAP, &Kind::PRIORITY_CLASS]);
-        Self { kinds, keeps_pod_text: to_be_saved, ..Self::default() }
+        Self { kinds, detail, keeps_pod_text: to_be_saved, ..Self::default() }
     }
 
     /// Adds an object as the API server holds it, in place of any of its name.
@@ -50,7 +51,7 @@ impl World {
         } else {
             Box::default()
         };
-        let object = Object::from_json(kind, json, Detail::Compact);
+        let object = Object::from_json(kind, json, self.detail);
         self.objects.insert(object.key(), Entry { object, text });
     }
 

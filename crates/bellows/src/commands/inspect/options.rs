@@ -12,8 +12,13 @@ use crate::flags::Kind::Text;
 use crate::flags::{Action, Given, Table, Topic, UsageError, push, set, topic};
 
 /// Their values name files or servers, so a snapshot neither records nor sets them.
-const OUTSIDE: [&str; 4] =
-    ["config", "scheduler-config-file", "grpc-expander-url", "grpc-expander-cert"];
+const OUTSIDE: [&str; 5] = [
+    "config",
+    "scheduler-config-file",
+    "policy-config-file",
+    "grpc-expander-url",
+    "grpc-expander-cert",
+];
 
 #[derive(Default)]
 pub struct Options {
@@ -68,11 +73,6 @@ impl Options {
         let mut options = Self { arguments: arguments.to_vec(), ..Self::default() };
         options.given = table().parse(arguments, &mut options)?;
         options.config.complete(&mut options.given)?;
-        if options.given.has("policy-config-file") {
-            let warning =
-                "the policy's evictions are not shown here: see `bellows deschedule --dry-run`";
-            options.given.warnings.push(warning.to_owned());
-        }
         Ok(options)
     }
 

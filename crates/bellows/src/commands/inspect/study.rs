@@ -1,10 +1,12 @@
 //! Gathers the cluster, the groups and the saved state, and makes the plan.
 
 use anyhow::{Context, Result, anyhow, ensure};
-use bellows_cluster::{ExtenderClient, Kubernetes};
+use bellows_cluster::{ExtenderClient, Kubernetes, UsageClient};
 use bellows_controller::{ExternalExpander, Preview};
 use bellows_core::cluster::{Cluster, Watch};
+use bellows_core::pod::Detail;
 use bellows_core::{Clock, Kind, Time};
+use bellows_descheduler::UsageSource;
 use bellows_files::printable;
 use bellows_inspect::{Recording, World};
 use bellows_planner::{Expander, Memory, PRIORITY_CONFIG_MAP, Plan};
@@ -33,8 +35,13 @@ impl Study {
     }
 
     async fn gather(mut options: Options, to_be_saved: bool) -> Result<Self> {
-        let kinds = Snapshot::new(Profiles::default(), bellows_builder::filters()).watches();
-        let mut world = World::new(kinds.clone(), to_be_saved);
+        let policy = options.config.policy()?;
+        let mut kinds = Snapshot::new(Profiles::default(), bellows_builder::filters()).watches();
+        let for_policy = policy.iter().flat_map(|policy| policy.watches());
+        kinds.extend(for_policy.filter(|kind| !kinds.contains(kind)).collect::<Vec<_>>());
+        let detail = if policy.is_some() { Detail::Full } else { Detail::Compact };
+        let mut world = World::new(kinds.clone(), detail, to_be_saved);
+        world.warnings.extend(policy.iter().flat_map(|it| it.warnings()).map(ToString::to_string));
         let cluster = match options.is_live() {
             true => Some(read_cluster(&options, kinds, &mut world).await?),
             false => None,
@@ -62,7 +69,17 @@ impl Study {
         });
         let tape = replayed.as_ref().map(|it| it.provider.clone()).unwrap_or_default();
         let filters = bellows_builder::filters();
-        let profiles = config::load_profiles(&config.scheduler_files, &filters)?;
+        let version = match &cluster {
+            Some(cluster) => cluster.version().await,
+            None => replayed.as_ref().map(|it| it.kubernetes_version.clone()).unwrap_or_default(),
+        };
+        let profiles =
+            config::load_profiles(&config.scheduler_files, &filters)?.for_version(&version);
+        let meter = cluster.as_ref().zip(policy.as_ref());
+        let usage = match meter.and_then(|(cluster, policy)| UsageClient::new(cluster, policy)) {
+            Some(meter) => meter.read().await,
+            None => Default::default(),
+        };
         let mut preview = Preview {
             now,
             settings: &config.controller,
@@ -71,6 +88,9 @@ impl Study {
             memory: saved_state(cluster.as_ref(), &mut world).await,
             verdicts: Default::default(),
             expander_answer: None,
+            policy,
+            usage,
+            pass_verdicts: Default::default(),
         };
         world.fill(&mut preview.snapshot);
         let mut cloud = match (inferred, &replayed) {
@@ -91,10 +111,13 @@ impl Study {
             }
             None => preview.plan(&cloud),
         };
+        if preview.policy.is_some() && plan.descheduling.is_none() && plan.cluster.healthy {
+            world.warnings.push("the policy does not run outside the disruption windows".into());
+        }
         for warning in options.given.warnings.iter().chain(&world.warnings) {
             eprintln!("warning: {}", printable(warning));
         }
-        let recording = Recording::new(&preview, &cloud, tape, options.to_record());
+        let recording = Recording::new(&preview, &cloud, tape, options.to_record(), version);
         let snapshot = preview.snapshot;
         Ok(Self { options, world, snapshot, recording, plan })
     }
