@@ -78,6 +78,50 @@ fn a_manifest_is_applied_to_the_pods_that_exist() {
     assert_eq!(bought(&(WEB.replace("Deployment", "StatefulSet") + claims))[0]["to"], 6);
 }
 
+/// The Deployment as a cluster gives it back, with its one pod, and then edited.
+fn dumped(replicas: u32) -> String {
+    let stored = WEB.replace("  name: web\n", "  name: web\n  uid: d1\n");
+    stored.replace("replicas: 3", &format!("replicas: {replicas}"))
+        + "status: {observedGeneration: 1, replicas: 1}\n"
+}
+
+#[test]
+fn a_dumped_workload_follows_its_edited_replicas() {
+    let words = format!("plan {ALL} -f -");
+    let plan = |input: &str| document(&words, input);
+    assert_eq!(plan(&dumped(1)), document(&format!("plan {ALL}"), ""));
+    assert_eq!(plan(&dumped(3)), plan(WEB));
+    assert_eq!(plan(&dumped(0))["kept"][0]["reason"], "Unneeded");
+    let replica_set = |replicas| {
+        dumped(replicas).replace("Deployment", "ReplicaSet").replace("e: web", "e: web-5d8f")
+    };
+    assert_eq!(plan(&replica_set(2))["scaleUps"][0]["pods"], json!(["shop/web-5d8f-0"]));
+    let snapshot = printed(&format!("snapshot {ALL} -f -"), replica_set(2));
+    assert_eq!(document("plan -f -", snapshot), plan(&replica_set(2)));
+
+    // Its ReplicaSet shows that the template was edited.
+    let larger = dumped(1).replace("cpu: \"3\"", "cpu: 3500m");
+    let rolled_out = plan(&format!("{}---\n{larger}", replica_set(1)));
+    assert_eq!(rolled_out["pending"][0]["pods"], json!(["shop/web-new-0"]));
+    assert_eq!(plan(&larger)["pending"], json!([]));
+    for (input, warning) in [
+        (larger, "the pods of Deployment shop/web ask for other resources"),
+        (dumped(999_999), "Deployment shop/web is not applied: spec.replicas: "),
+    ] {
+        let warnings = String::from_utf8(run(&words, input).stderr).unwrap();
+        assert!(warnings.contains(warning), "{warnings}");
+    }
+}
+
+#[test]
+fn a_dumped_rollout_keeps_its_surge() {
+    let two = CLUSTER
+        .replace("cache-7c9b", "web-7c9b")
+        .replace("uid: p3", "uid: p3\n    labels: {app: web}");
+    let text = printed("plan -f -", format!("{two}---\n{}", dumped(1)));
+    assert!(text.contains("shop/web is rolling out") && !text.contains("is applied"), "{text}");
+}
+
 #[test]
 fn a_manifest_reads_alike_however_it_was_saved() {
     let words = format!("plan {ALL} -f -");

@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::World;
+use super::dumped::{Dump, Dumped};
 use super::manifests::{DEPLOYMENT, Manifest, misread};
 use crate::{API_VERSION, Recording};
 
@@ -24,9 +25,10 @@ const CLUSTER_WIDE: [Kind; 8] = [
     Kind::VOLUME_ATTACHMENT,
     Kind::PRIORITY_CLASS,
 ];
-const NUMBERS: [&str; 5] = [
+const NUMBERS: [&str; 6] = [
     "metadata.generation",
     "spec.replicas",
+    "status.replicas",
     "status.observedGeneration",
     "status.disruptionsAllowed",
     "value",
@@ -36,14 +38,16 @@ impl World {
     /// Reads files and folders, and applies the manifests among them. `on_live` says that the world
     /// holds a whole cluster already.
     pub fn read_files(&mut self, paths: &[PathBuf], on_live: bool) -> Result<(), Error> {
-        let mut manifests = Vec::new();
+        let (mut manifests, mut dump) = (Vec::new(), Dump::new());
         let mut unused = BTreeSet::new();
         for path in paths {
             let mut is_empty = true;
             read_objects(path, |document| {
                 is_empty &= document.text("kind").is_empty();
                 match self.kind_of(&document)? {
-                    Ok(kind) => manifests.extend(self.read_object(kind, document, on_live)?),
+                    Ok(kind) => {
+                        manifests.extend(self.read_object(kind, document, on_live, &mut dump)?)
+                    }
                     Err(name) => unused.extend(name),
                 }
                 Ok(())
@@ -65,7 +69,7 @@ impl World {
             None if !on_live => self.assume_controllers(),
             None => {}
         }
-        self.apply(manifests)
+        self.apply(&dump, manifests)
     }
 
     /// The Kubernetes kind to read it as. Otherwise it is taken in here, or named as unused.
@@ -113,6 +117,7 @@ impl World {
         kind: &'static Kind,
         document: Document,
         on_live: bool,
+        dump: &mut Dump,
     ) -> Result<Option<Manifest>, Error> {
         let is_new = document.text("metadata.uid").is_empty();
         let name = document.text("metadata.name");
@@ -135,6 +140,13 @@ impl World {
         let is_applied = is_new || (on_live && json["metadata"]["ownerReferences"].is_null());
         if (is_workload && is_applied) || (is_new && [Kind::POD, Kind::CLAIM].contains(kind)) {
             return Ok(Some(Manifest { kind, json, document }));
+        }
+        if is_workload && !on_live {
+            let key = ObjectKey::of_json(kind, &json);
+            match Dumped::new(kind, &json) {
+                Some(dumped) => dump.insert(key, dumped),
+                None => dump.remove(&key),
+            };
         }
         if is_new && *kind == Kind::NODE {
             complete_node(&mut json, &document)?;

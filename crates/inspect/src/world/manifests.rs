@@ -9,6 +9,7 @@ use bellows_files::{Document, Error, Node};
 use serde_json::{Value, json};
 
 use super::World;
+use super::dumped::Dump;
 
 pub(super) const DEPLOYMENT: Kind =
     Kind { group: "apps", version: "v1", name: "Deployment", plural: "deployments" };
@@ -23,9 +24,17 @@ pub(super) struct Manifest {
     pub document: Document,
 }
 
+/// What becomes of the pods that a workload has, as far as it still wants so many.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum OldPods {
+    GoIfUnlike,
+    Stay,
+}
+
 impl World {
-    pub(super) fn apply(&mut self, manifests: Vec<Manifest>) -> Result<(), Error> {
+    pub(super) fn apply(&mut self, dump: &Dump, manifests: Vec<Manifest>) -> Result<(), Error> {
         let mut room = MOST_PODS;
+        self.apply_dumped(dump, &manifests, &mut room);
         for mut manifest in manifests {
             match *manifest.kind {
                 Kind::POD => {
@@ -33,7 +42,7 @@ impl World {
                     self.add(&Kind::POD, manifest.json);
                 }
                 Kind::CLAIM => self.add_claim(manifest.json),
-                _ => self.apply_workload(manifest, &mut room)?,
+                _ => self.apply_workload(manifest, OldPods::GoIfUnlike, &mut room)?,
             }
         }
         Ok(())
@@ -111,7 +120,12 @@ impl World {
     }
 
     /// Leaves the workload as it would be once rolled out.
-    fn apply_workload(&mut self, manifest: Manifest, room: &mut usize) -> Result<(), Error> {
+    pub(super) fn apply_workload(
+        &mut self,
+        manifest: Manifest,
+        old_pods: OldPods,
+        room: &mut usize,
+    ) -> Result<(), Error> {
         let Manifest { kind, mut json, document } = manifest;
         let ObjectKey { namespace, name, .. } = ObjectKey::of_json(kind, &json);
         let mut template = json["spec"]["template"].clone();
@@ -136,18 +150,20 @@ impl World {
         };
         let present = self.pods().filter(|pod| {
             *pod.namespace() == namespace
-                && !pod.is_finished()
-                && !pod.is_terminating()
+                && is_active(pod)
                 && pod.class.controller().is_some_and(|it| is_own(pod, it))
         });
-        let present: Vec<Arc<Pod>> = present.cloned().collect();
+        let mut present: Vec<Arc<Pod>> = present.cloned().collect();
+        // The last go first: those with no node, then the highest ordinals.
+        present.sort_by_key(|pod| (pod.node.is_none(), pod.name.len()));
         let wanted = match *kind {
             Kind::DAEMON_SET => None,
             _ => Some(replicas(kind, &document, present.len())?),
         };
         let mut count = 0;
         for pod in wanted.iter().flat_map(|_| &present) {
-            if Some(count) < wanted && self.is_like(pod, owner_kind, &model) {
+            let may_stay = || old_pods == OldPods::Stay || self.is_like(pod, owner_kind, &model);
+            if Some(count) < wanted && may_stay() {
                 count += 1;
             } else {
                 self.objects.remove(&ObjectKey::new(&Kind::POD, &namespace, &pod.name));
@@ -179,15 +195,18 @@ impl World {
 
     /// Judges by its controller's template where there is one, since admission may have changed the pod.
     fn is_like(&self, pod: &Pod, owner_kind: &'static Kind, model: &Pod) -> bool {
-        let owner = pod.class.controller().map_or("", |owner| &owner.name);
-        let owner = self.json(&ObjectKey::new(owner_kind, pod.namespace(), owner));
-        let mut template = owner.unwrap_or_default()["spec"]["template"].take();
-        if template.is_null() {
-            return pod.class.requests == model.class.requests;
+        match self.template_of(pod, owner_kind) {
+            Some(template) => is_alike(&template, model),
+            None => pod.class.requests == model.class.requests,
         }
+    }
+
+    pub(super) fn template_of(&self, pod: &Pod, owner_kind: &'static Kind) -> Option<Pod> {
+        let owner = ObjectKey::new(owner_kind, pod.namespace(), &pod.class.controller()?.name);
+        let mut template = self.json(&owner)?["spec"]["template"].take();
+        template.as_object()?;
         template["metadata"]["namespace"] = json!(pod.namespace());
-        let (old, new) = (Pod::from_json(&template, Detail::Compact).class, &model.class);
-        (&old.requests, &old.placement, &old.ports) == (&new.requests, &new.placement, &new.ports)
+        Some(Pod::from_json(&template, Detail::Compact))
     }
 
     fn add_replica(&mut self, mut pod: Value, name: &str, claim_templates: &[Value]) {
@@ -203,6 +222,15 @@ impl World {
         pod["spec"]["volumes"] = volumes.into();
         self.add(&Kind::POD, pod);
     }
+}
+
+pub(super) fn is_active(pod: &Pod) -> bool {
+    !pod.is_finished() && !pod.is_terminating()
+}
+
+pub(super) fn is_alike(old: &Pod, new: &Pod) -> bool {
+    let (old, new) = (&old.class, &new.class);
+    (&old.requests, &old.placement, &old.ports) == (&new.requests, &new.placement, &new.ports)
 }
 
 fn replicas(kind: &Kind, document: &Document, present: usize) -> Result<usize, Error> {

@@ -1,6 +1,7 @@
 //! The objects that a plan is made of, wherever they come from.
 
 mod documents;
+mod dumped;
 mod manifests;
 mod redact;
 
