@@ -43,7 +43,9 @@ impl Cluster for Link {
             let delayed = deliveries.then(move |(arrival, changes)| {
                 let stage = Arc::clone(&stage);
                 async move {
-                    stage.sleep_until(arrival).await;
+                    if !stage.is_warming_up() {
+                        stage.sleep_until(arrival).await;
+                    }
                     changes
                 }
             });
@@ -108,7 +110,12 @@ impl Cluster for Link {
                 };
                 let node = world.pods[&id].node.clone().unwrap_or_default();
                 world.note(kind, &node, 1, format!("{pod} from {node}"));
-                world.check_eviction(id);
+                // Only a policy's evictions carry annotations.
+                if world.has_policy && !options.annotations.is_empty() {
+                    world.disturb();
+                } else {
+                    world.check_eviction(id);
+                }
             }
             let grace =
                 options.grace_seconds.map(|it| Duration::from_secs(it.max(0).unsigned_abs()));
@@ -141,7 +148,10 @@ impl Cluster for Link {
             }
             Ok(state.filter(|_| !world.strikes_call(FaultKind::LostState)))
         };
-        self.call(&API, Access::Read, serve).await
+        let state = self.call(&API, Access::Read, serve).await;
+        // Nothing is decided without it, so the first plan is made at the very start.
+        self.stage.warmed_up().await;
+        state
     }
 
     async fn save_status(&self, status: &Status) -> Result<(), ClusterError> {

@@ -38,7 +38,8 @@ fn reach(world: &World, group: usize) -> Result<(), ProviderError> {
     if world.strikes(FaultKind::CloudOutage, group) {
         return Err(NoAnswer("the group's service is down").into());
     }
-    Ok(())
+    let unreadable = world.groups[group].unreadable.as_ref();
+    unreadable.map_or(Ok(()), |why| Err(ProviderError::unavailable(why.to_string())))
 }
 
 fn describe(world: &World, index: usize) -> NodeGroup {
@@ -87,7 +88,7 @@ impl CloudProvider for Link {
         let serve = |world: &mut World| {
             admit(world)?;
             let mut listing =
-                GroupListing { gpu_label: Some(GPU_LABEL.into()), ..Default::default() };
+                GroupListing { gpu_label: world.gpu_label.clone(), ..Default::default() };
             for (index, group) in world.groups.iter().enumerate().filter(|it| it.1.spec.autoscaled)
             {
                 match reach(world, index) {
@@ -101,13 +102,7 @@ impl CloudProvider for Link {
     }
 
     async fn template(&self, id: &GroupId) -> Result<Option<Template>, ProviderError> {
-        let serve = |world: &mut World, index: usize| {
-            let group = &world.groups[index];
-            Ok(group
-                .spec
-                .template
-                .then(|| Template { node: group.template.clone(), pods: Vec::new() }))
-        };
+        let serve = |world: &mut World, index: usize| Ok(world.groups[index].declared.clone());
         self.call_group(id, Access::Read, serve).await
     }
 
@@ -185,6 +180,6 @@ impl CloudProvider for Link {
     }
 
     async fn hourly_price(&self, id: &GroupId, _: &Node) -> Result<Option<f64>, ProviderError> {
-        self.call_group(id, Access::Read, |world, group| Ok(world.groups[group].spec.price)).await
+        self.call_group(id, Access::Read, |world, group| Ok(world.groups[group].quoted_price)).await
     }
 }

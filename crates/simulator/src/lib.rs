@@ -19,6 +19,7 @@
 //! ```
 
 mod api;
+mod capture;
 mod checker;
 mod cloud;
 mod link;
@@ -28,6 +29,7 @@ mod scenario;
 mod simulation;
 mod world;
 
+pub use capture::Capture;
 pub use checker::{Rule, Violation};
 pub use report::{Entry, EntryKind, GroupSummary, Page, Report, Sample, Summary, printable};
 pub use scenario::{Scenario, ScenarioError};

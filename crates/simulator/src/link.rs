@@ -10,21 +10,34 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::checker::Rule;
 use crate::scenario::FaultKind;
-use crate::world::{START, World};
+use crate::world::World;
 
 const USUAL_LATENCY: Duration = Duration::from_millis(20);
 
 /// The world, and its clock.
 pub struct Stage {
     world: Mutex<World>,
+    start: Time,
+    /// Until then the clock stands at the start.
     began: Instant,
     /// Something is due sooner than it was.
     pub hurried: Notify,
 }
 
 impl Stage {
-    pub fn new(world: World) -> Self {
-        Self { world: Mutex::new(world), began: Instant::now(), hurried: Notify::new() }
+    pub fn new(world: World, warm_up: Duration) -> Self {
+        let (start, began) = (world.start, Instant::now() + warm_up);
+        Self { world: Mutex::new(world), start, began, hurried: Notify::new() }
+    }
+
+    pub fn is_warming_up(&self) -> bool {
+        Instant::now() < self.began
+    }
+
+    pub async fn warmed_up(&self) {
+        if self.is_warming_up() {
+            sleep_until(self.began).await;
+        }
     }
 
     pub fn with<T>(&self, act: impl FnOnce(&mut World) -> T) -> T {
@@ -39,13 +52,13 @@ impl Stage {
     }
 
     pub async fn sleep_until(&self, time: Time) {
-        sleep_until(self.began + time.since(START)).await;
+        sleep_until(self.began + time.since(self.start)).await;
     }
 }
 
 impl Clock for Stage {
     fn now(&self) -> Time {
-        START + self.began.elapsed()
+        self.start + self.began.elapsed()
     }
 }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use bellows_controller::{Observer, Outcome};
 use bellows_core::{Pod, Time, duration};
+use bellows_descheduler::{Answer, Eviction};
 use bellows_planner::{Notice, Outlook, Plan, Removal, RemovalReason, ScaleUp};
 
 use crate::link::Link;
@@ -37,6 +38,13 @@ impl Observer for Link {
             }
             Outcome::Removed(Removal { node, .. }, Err(error)) => {
                 (&node.name, format!("removing {}: {error}", node.name))
+            }
+            Outcome::Descheduled(Eviction { pod, plugin, reason, .. }, Answer::Evicted) => {
+                let text = format!("{plugin} evicts {pod}: {reason}");
+                let subject = pod.to_string();
+                return self
+                    .stage
+                    .with(|world| world.note(EntryKind::Descheduled, &subject, 1, text));
             }
             _ => return,
         };
@@ -77,7 +85,8 @@ fn why_removed(removal: &Removal, now: Time) -> String {
 }
 
 fn workload_of(pod: &Pod) -> &str {
-    pod.class.labels.get("app").unwrap_or_default()
+    let owner = || pod.class.controller().map(|owner| owner.name.as_str());
+    pod.class.labels.get("app").or_else(owner).unwrap_or(&pod.name)
 }
 
 fn name_pods<'a>(pods: impl IntoIterator<Item = &'a Arc<Pod>>) -> String {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bellows_controller::{Controller, Settings};
+use bellows_controller::{Controller, DeschedulingSettings, Settings};
 use bellows_core::duration;
 use bellows_core::provider::{
     BalancingSettings, GenericComparator, NodeGroupSetComparator, Provider,
@@ -14,12 +14,16 @@ use tokio::sync::oneshot;
 
 use crate::link::{Link, Stage};
 use crate::report::EntryKind;
-use crate::world::{START, World};
-use crate::{Report, Scenario};
+use crate::scenario::MOST_NODES;
+use crate::world::World;
+use crate::{Capture, Report, Scenario};
 
 const MOST_SCANS: u32 = 1_000_000;
 /// A cluster gets this many quiet periods, after the scenario's end, to have one of them.
 const PATIENCE: u32 = 12;
+/// A captured cluster stands still for this long, while the controller gets to know it. No usual
+/// scan interval divides it, so no scan is under way when it ends.
+const WARM_UP: Duration = Duration::from_secs(61);
 
 /// A scenario, and the autoscaler to try on it.
 #[derive(Clone)]
@@ -32,11 +36,15 @@ pub struct Simulation {
     pub comparator: Arc<dyn NodeGroupSetComparator>,
     /// The scheduler's profiles, for the simulated scheduler and the autoscaler alike.
     pub profiles: Profiles,
+    /// A descheduler policy to run in the same loop.
+    pub descheduling: Option<DeschedulingSettings>,
     /// Goes on past the scenario's end until nothing has been done for this long, and then checks
     /// that nothing is left to do. Make it longer than the autoscaler's timers.
     pub rest: Option<Duration>,
     /// Is told, often, how much time has been simulated.
     pub progress: Option<Arc<dyn Fn(Duration) + Send + Sync>>,
+    /// The real cluster that it starts from. See [`replay`](Self::replay).
+    pub capture: Option<Arc<Capture>>,
 }
 
 /// A simulation could not be run.
@@ -48,6 +56,9 @@ pub enum SimulationError {
         duration::format(*.0)
     )]
     TooManyScans(Duration),
+    /// A captured cluster is too large.
+    #[error("the node groups come to {0} machines, and a simulation has at most {MOST_NODES}")]
+    TooManyMachines(u64),
     /// The settings need a service that a simulation lacks.
     #[error("a simulation calls no outside service: remove {0}")]
     NeedsService(&'static str),
@@ -64,9 +75,17 @@ impl Simulation {
             settings: Settings::default(),
             comparator: Arc::new(GenericComparator::new(&BalancingSettings::default(), &[])),
             profiles: Profiles::default(),
+            descheduling: None,
             rest: None,
             progress: None,
+            capture: None,
         }
+    }
+
+    /// A simulation of the next hour of a real cluster, in which no workload changes. Under the
+    /// settings of the capture's plan, it begins with that plan. The safety rules are not checked.
+    pub fn replay(capture: Arc<Capture>) -> Self {
+        Self { capture: Some(capture), ..Self::new(Scenario::plain()) }
     }
 
     /// Plays the scenario. It has a runtime of its own, so call it outside any other.
@@ -83,6 +102,20 @@ impl Simulation {
         if self.settings.planner.scale_up.expanders.contains(Expander::Grpc) {
             return Err(SimulationError::NeedsService("grpc from --expander"));
         }
+        if self
+            .descheduling
+            .as_ref()
+            .is_some_and(|it| it.usage.is_none() && *it.policy.usage_needs() != Default::default())
+        {
+            return Err(SimulationError::NeedsService(
+                "metricsUtilization from --policy-config-file",
+            ));
+        }
+        let machines = self.capture.as_ref().map_or(0, |capture| capture.machines());
+        if machines > MOST_NODES {
+            return Err(SimulationError::TooManyMachines(machines));
+        }
+        let warm_up = if self.capture.is_some() { WARM_UP } else { Duration::ZERO };
         let world = World::new(self);
         if world.workloads.iter().any(|it| !self.profiles.extenders(&it.pod.class).is_empty()) {
             return Err(SimulationError::NeedsService(
@@ -91,7 +124,7 @@ impl Simulation {
         }
         let mut runtime = tokio::runtime::Builder::new_current_thread();
         Ok(runtime.enable_time().start_paused(true).build()?.block_on(async {
-            let stage = Arc::new(Stage::new(world));
+            let stage = Arc::new(Stage::new(world, warm_up));
             tokio::select! {
                 biased;
                 () = self.play(&stage) => {}
@@ -102,11 +135,11 @@ impl Simulation {
     }
 
     async fn play(&self, stage: &Stage) {
-        let planned_end = START + self.scenario.duration;
+        let planned_end = stage.with(|world| world.start) + self.scenario.duration;
         loop {
             let (next, end) = stage.with(|world| {
                 let next = world.catch_up();
-                self.progress.iter().for_each(|tell| tell(world.now.since(START)));
+                self.progress.iter().for_each(|tell| tell(world.elapsed()));
                 let end = self.rest.map_or(planned_end, |quiet| {
                     (world.checker.last_activity + quiet)
                         .clamp(planned_end, planned_end + quiet * PATIENCE)
@@ -153,19 +186,29 @@ impl Simulation {
         }
     }
 
+    pub(crate) fn empty_snapshot(&self) -> Snapshot {
+        let filters = self.capture.as_ref().map(|capture| (capture.filters)());
+        Snapshot::new(self.profiles.clone(), filters.unwrap_or_default())
+    }
+
     fn controller(&self, link: Link) -> Controller {
         let link = Arc::new(link);
-        let provider = Provider::new(link.clone(), &BalancingSettings::default());
+        let mut provider = Provider::new(link.clone(), &BalancingSettings::default());
+        let mut settings = self.settings.clone();
+        if let Some(capture) = &self.capture {
+            capture.brief(&mut settings);
+            provider.template_processors.clone_from(&capture.template_processors);
+        }
         Controller {
-            settings: self.settings.clone(),
-            snapshot: Snapshot::new(self.profiles.clone(), Vec::new()),
+            settings,
+            snapshot: self.empty_snapshot(),
             cluster: link.clone(),
             provider: Provider { comparator: Arc::clone(&self.comparator), ..provider },
             clock: link.stage.clone(),
             observer: link,
             extenders: None,
             expander: None,
-            descheduling: None,
+            descheduling: self.descheduling.clone(),
         }
     }
 }

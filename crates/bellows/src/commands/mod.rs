@@ -58,7 +58,7 @@ const COMMANDS: &[Command] = &[
     },
     Command {
         name: "snapshot",
-        summary: "Save a cluster and its node groups in a file that plan replays",
+        summary: "Save a cluster and its node groups in a file that plan and simulate replay",
         run: inspect::snapshot,
         completions: inspect::completions,
     },
@@ -76,7 +76,7 @@ const COMMANDS: &[Command] = &[
     },
     Command {
         name: "simulate",
-        summary: "Play a scenario in a simulated cluster and cloud",
+        summary: "Play a scenario or a snapshot in a simulated cluster and cloud",
         run: simulate::main,
         completions: simulate::completions,
     },

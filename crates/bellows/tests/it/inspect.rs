@@ -6,7 +6,7 @@ use std::process::{Command, Output, Stdio};
 use serde_json::{Value, json};
 
 const WEB: &str = include_str!("../files/web.yaml");
-const CLUSTER: &str = include_str!("../files/cluster.yaml");
+pub const CLUSTER: &str = include_str!("../files/cluster.yaml");
 const GROUPS: &str = include_str!("../files/groups.yaml");
 pub const POLICY: &str = "--policy-config-file=../policy.yaml";
 pub const ALL: &str = "-f cluster.yaml -f groups.yaml --at=2030-01-01T00:00:00Z";

@@ -9,6 +9,7 @@ mod deschedule_start;
 mod inspect;
 #[cfg(feature = "kwok")]
 mod read_only;
+mod replay;
 #[cfg(feature = "kwok")]
 mod replicas;
 mod report;

@@ -50,6 +50,12 @@ fn the_command_line_outranks_the_scenarios_flags() {
     assert_eq!((removed(&[]), removed(&["--scale-down-enabled=true"])), (0, 2));
 }
 
+#[test]
+fn a_scenario_can_be_cut_short() {
+    let (_, output, errors) = simulate(&["-", "--duration=2m"], documented_scenario());
+    assert!(output.contains("Simulated   2m"), "{output}{errors}");
+}
+
 fn scenario_with(flag: &str) -> String {
     documented_scenario().replace("flags: [", &format!("flags: [{flag}, "))
 }

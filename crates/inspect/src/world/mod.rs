@@ -58,9 +58,14 @@ impl World {
 
     /// Puts every object into the scheduler's model.
     pub fn fill(&self, snapshot: &mut Snapshot) {
-        for entry in self.objects.values() {
-            snapshot.apply(Change::Upsert(entry.object.clone()));
+        for object in self.objects() {
+            snapshot.apply(Change::Upsert(object.clone()));
         }
+    }
+
+    /// Every object.
+    pub fn objects(&self) -> impl Iterator<Item = &Object> {
+        self.objects.values().map(|entry| &entry.object)
     }
 
     pub(crate) fn pods(&self) -> impl Iterator<Item = &Arc<Pod>> {

@@ -83,6 +83,9 @@ impl Checker {
 
 impl World {
     pub fn violate(&mut self, rule: Rule, text: String) {
+        if !self.is_checked {
+            return;
+        }
         self.note(EntryKind::Violation, "", 1, text.clone());
         self.checker.violations.push(Violation { at: self.now.since(START), rule, text });
     }

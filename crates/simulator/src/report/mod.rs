@@ -30,6 +30,8 @@ pub struct Report {
     pub summary: Summary,
     /// Each node group, in the scenario's order.
     pub groups: Vec<GroupSummary>,
+    /// Whether the safety rules were checked, as they are for every scenario.
+    pub checked: bool,
     /// Breaches of the safety rules.
     pub violations: Vec<Violation>,
     /// What happened, in order.
@@ -145,6 +147,8 @@ pub enum EntryKind {
     Untainted,
     /// A pod was evicted from a node.
     Evicted,
+    /// The descheduler policy has had a pod evicted, for this reason.
+    Descheduled,
     /// A DaemonSet's pod was evicted from a node.
     DaemonEvicted,
     /// A Kubernetes event was recorded for an object, unlike the last of its reason.

@@ -7,7 +7,7 @@ use bellows_core::{Resources, Sym};
 use bellows_planner::Plan;
 
 use super::{Entry, EntryKind, GroupSummary, NodeHistory, Report, Sample, Summary};
-use crate::world::{START, World};
+use crate::world::World;
 
 #[derive(Default)]
 pub struct Recorder {
@@ -77,18 +77,18 @@ impl World {
         }
         let pending = self.truth.unbound_pods().count();
         Sample {
-            at: self.now.since(START),
+            at: self.elapsed(),
             hourly_cost: prices.zip(&nodes).map(|(price, count)| price * f64::from(*count)).sum(),
             nodes,
             pending_pods: pending as u32,
-            bound_pods: (self.pods.len() - pending) as u32,
+            bound_pods: self.truth.nodes().map(|node| self.truth.pods_on(node).len() as u32).sum(),
             cpu_requested: requested.cpu as f64 / allocatable.cpu.max(1) as f64,
             memory_requested: requested.memory as f64 / allocatable.memory.max(1) as f64,
         }
     }
 
     pub fn note_fullness(&mut self) {
-        let (at, truth) = (self.now.since(START), &self.truth);
+        let (at, truth) = (self.elapsed(), &self.truth);
         let Recorder { nodes, living, .. } = &mut self.recorder;
         living.retain(|name, index| {
             nodes[*index].gone = truth.node_id(name).is_none().then_some(at);
@@ -118,7 +118,7 @@ impl World {
 
     pub fn report(&mut self) -> Report {
         let mut recorder = std::mem::take(&mut self.recorder);
-        self.truth.unbound_pods().for_each(|pod| recorder.waited(self.now.since(pod.created)));
+        self.truth.unbound_pods().for_each(|pod| recorder.waited(self.wait_of(pod)));
         let last = self.sample();
         let (duration, pending_pods) = (last.at, last.pending_pods);
         recorder.samples.push(last);
@@ -143,6 +143,7 @@ impl World {
             kind: "SimulationReport",
             summary,
             groups,
+            checked: self.is_checked,
             violations: std::mem::take(&mut self.checker.violations),
             timeline,
             samples,

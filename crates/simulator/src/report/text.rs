@@ -46,6 +46,7 @@ impl EntryKind {
             Self::Notice => "notice",
             Self::Marked | Self::Tainted | Self::Untainted => "taint",
             Self::Evicted | Self::DaemonEvicted => "evicted",
+            Self::Descheduled => "policy",
             Self::Event => "event",
             Self::Violation => "UNSAFE",
         }
@@ -89,15 +90,18 @@ impl Display for Report {
             entry.fmt(f)?;
             writeln!(f)?;
         }
-        let width = self.groups.iter().map(|group| group.name.len()).fold(5, usize::max);
+        let width =
+            self.groups.iter().map(|group| printable(&group.name).len()).fold(5, usize::max);
         writeln!(f, "\n{:width$}  Peak  At end  Node hours      Cost", "Group")?;
         for group in &self.groups {
             let cost = group.cost.map_or("no price".to_owned(), |cost| format!("{cost:.2}"));
             let super::GroupSummary { name, peak, size, node_hours, .. } = group;
+            let name = printable(name);
             writeln!(f, "{name:width$}  {peak:4}  {size:6}  {node_hours:10.1}  {cost:>8}")?;
         }
         write!(f, "\n{}", self.summary)?;
         match self.violations.len() {
+            0 if !self.checked => writeln!(f, "Safety      not checked: that takes a scenario"),
             0 => writeln!(f, "Safety      every rule held"),
             count => writeln!(
                 f,

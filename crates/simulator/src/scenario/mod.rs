@@ -2,6 +2,7 @@
 
 mod fault;
 mod group;
+mod plain;
 mod read;
 mod validate;
 mod values;
@@ -16,6 +17,7 @@ use serde::Deserialize;
 pub(crate) use fault::{Fault, FaultKind};
 pub(crate) use group::GroupSpec;
 pub use read::ScenarioError;
+pub(crate) use validate::MOST_NODES;
 pub(crate) use workload::{BudgetSpec, WorkloadKind, WorkloadSpec};
 
 /// Node groups, workloads and faults over time.
@@ -66,4 +68,11 @@ enum ScenarioKind {
 impl Scenario {
     /// The text of the scenario that runs when none is given.
     pub const BUILT_IN: &str = include_str!("built-in.yaml");
+
+    /// Makes it last so long instead. What was to happen later does not.
+    pub fn set_duration(&mut self, duration: Duration) -> Result<(), ScenarioError> {
+        self.duration = duration;
+        self.validate_duration()
+            .map_err(|it| ScenarioError { message: it.message, ..Default::default() })
+    }
 }

@@ -13,6 +13,9 @@ impl Scenario {
     /// Reads YAML or JSON, in UTF-8 or UTF-16. `file` names it in errors.
     pub fn parse(file: &str, source: impl Read) -> Result<Self, ScenarioError> {
         let document = Document::parse(file, &decode_text(file, source)?)?;
+        if document.text("kind") == "Snapshot" {
+            return Err(document.error("kind", "this is a snapshot: give it with -f"));
+        }
         let mut scenario: Self = document.decode()?;
         scenario.validate().map_err(|it| document.error(&it.field, it.message))?;
         scenario.origin = document.error("flags", "");

@@ -12,7 +12,7 @@ const LONGEST: Duration = Duration::from_secs(7 * 24 * 3600);
 const MOST_GROUPS: usize = 200;
 const MOST_WORKLOADS: usize = 1000;
 const MOST_FAULTS: usize = 1000;
-const MOST_NODES: u64 = 10_000;
+pub const MOST_NODES: u64 = 10_000;
 const MOST_PODS: u64 = 150_000;
 
 /// What is wrong, and in which field, such as `nodeGroups[0].max`.
@@ -49,10 +49,14 @@ fn refers<'a>(
 }
 
 impl Scenario {
-    pub(super) fn validate(&self) -> Verdict {
+    pub(super) fn validate_duration(&self) -> Verdict {
         let longest = duration::format(LONGEST);
         let length_is_sane = !self.duration.is_zero() && self.duration <= LONGEST;
-        require(length_is_sane, "duration", format!("must be above 0s and at most {longest}"))?;
+        require(length_is_sane, "duration", format!("must be above 0s and at most {longest}"))
+    }
+
+    pub(super) fn validate(&self) -> Verdict {
+        self.validate_duration()?;
         for (field, count, most) in [
             ("nodeGroups", self.node_groups.len(), MOST_GROUPS),
             ("workloads", self.workloads.len(), MOST_WORKLOADS),

@@ -18,6 +18,11 @@ impl Name {
     pub fn default_namespace() -> Self {
         Self("default".to_owned())
     }
+
+    /// A name that a real cluster or cloud has chosen.
+    pub fn unchecked(text: &str) -> Self {
+        Self(text.to_owned())
+    }
 }
 
 impl TryFrom<String> for Name {

@@ -43,9 +43,10 @@ impl World {
         if pod.phase == Phase::Pending || pod.is_terminating() {
             return None;
         }
-        match self.budgets_of(id.0).collect::<Vec<_>>()[..] {
+        let surpluses = self.budgets_of(id.0).map(|(_, budget)| self.surplus(id.0, budget));
+        match surpluses.chain(self.captured_surpluses(pod)).collect::<Vec<_>>()[..] {
             [] => None,
-            [(_, budget)] => (self.surplus(id.0, budget) < i64::from(pod.ready))
+            [surplus] => (surplus < i64::from(pod.ready))
                 .then_some("the eviction would violate the pod's disruption budget"),
             _ => Some("the pod has more than one disruption budget"),
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bellows_core::provider::{Failure, InstanceState};
+use bellows_core::provider::{Failure, InstanceState, Template};
 use bellows_core::{Effect, Kind, Node, Object, ObjectKey, Sym, Taint, Time, Uid, keys};
 use rand::RngExt;
 
@@ -25,6 +25,13 @@ pub struct Group {
     pub spec: GroupSpec,
     /// The node that the provider promises.
     pub template: Node,
+    /// What it answers when it is asked for a template, and for a price.
+    pub declared: Option<Template>,
+    pub quoted_price: Option<f64>,
+    /// Why it can never read the group.
+    pub unreadable: Option<Sym>,
+    /// Machines that the target does not count.
+    pub surplus: u32,
     /// The part of the target that waits for a stall to end.
     pub stalled: u32,
     /// The part of the target that the cloud will never create.
@@ -35,10 +42,15 @@ pub struct Group {
 
 impl Group {
     pub(super) fn new(spec: &GroupSpec) -> Self {
+        let template = manifests::template(spec);
         Self {
             id: Sym::new(&spec.name),
             spec: spec.clone(),
-            template: manifests::template(spec),
+            declared: spec.template.then(|| Template { node: template.clone(), pods: Vec::new() }),
+            template,
+            quoted_price: spec.price,
+            unreadable: None,
+            surplus: 0,
             stalled: 0,
             abandoned: 0,
             failure: None,
@@ -110,14 +122,15 @@ impl World {
 
     pub fn target_size(&self, group: usize) -> u32 {
         let staying = self.machines_of(group).filter(|(_, machine)| !machine.is_deleting());
-        staying.count() as u32 + self.groups[group].stalled + self.groups[group].abandoned
+        let Group { stalled, abandoned, surplus, .. } = self.groups[group];
+        (staying.count() as u32 + stalled + abandoned).saturating_sub(surplus)
     }
 
     pub(super) fn create_initial_machines(&mut self) {
         let long_ago = START - Duration::from_secs(3600);
         for group in 0..self.groups.len() {
             for _ in 0..self.groups[group].spec.initial_size() {
-                let id = self.add_machine(group, long_ago, None);
+                let id = self.add_machine(group, None, long_ago, None);
                 let node = self.groups[group].node(&self.machines[&id].name);
                 self.machines.entry(id).and_modify(|machine| {
                     (machine.state, machine.started) = (InstanceState::Running, true);
@@ -156,7 +169,7 @@ impl World {
             (FaultKind::NeverReady, Flaw::NeverReady),
         ];
         let flaw = flaws.into_iter().find(|(fault, _)| self.strikes(*fault, group)).map(|it| it.1);
-        let id = self.add_machine(group, self.now, flaw);
+        let id = self.add_machine(group, None, self.now, flaw);
         let spec = &self.groups[group].spec;
         let boot = spec.boot_time + spec.boot_jitter.mul_f64(self.fault_dice.random());
         if flaw == Some(Flaw::OutOfStock) {
@@ -168,12 +181,26 @@ impl World {
         }
     }
 
-    fn add_machine(&mut self, index: usize, requested: Time, flaw: Option<Flaw>) -> MachineId {
+    /// Unless it is given a name, it is named after its group and its serial number.
+    pub(super) fn add_machine(
+        &mut self,
+        index: usize,
+        name: Option<Sym>,
+        requested: Time,
+        flaw: Option<Flaw>,
+    ) -> MachineId {
         let group = &mut self.groups[index];
-        group.machines_made += 1;
-        let id = (index, group.machines_made);
-        let Node { name, provider_id: instance, .. } =
-            group.node(&format!("{}-{}", group.id, id.1));
+        let name = loop {
+            group.machines_made += 1;
+            let own = Sym::from(format!("{}-{}", group.id, group.machines_made));
+            // A captured node may have that name.
+            if name.is_some()
+                || self.truth.node_id(&own).is_none() && !self.machine_ids.contains_key(&own)
+            {
+                break name.unwrap_or(own);
+            }
+        };
+        let (id, instance) = ((index, group.machines_made), group.node(&name).provider_id);
         self.machine_ids.insert(name.clone(), id);
         let state = InstanceState::Creating;
         let machine =
@@ -229,7 +256,7 @@ impl World {
             return;
         }
         let group = &self.groups[id.0];
-        let mut node = group.node(&machine.name);
+        let mut node = Node { provider_id: machine.instance.clone(), ..group.node(&machine.name) };
         (node.created, node.ready_changed, node.ready) = (self.stamp(), self.stamp(), false);
         node.taints.push(Taint::new(NOT_READY, "", Effect::NoSchedule));
         if let Some(startup) = &group.spec.startup {

@@ -1,6 +1,7 @@
 //! The true state of the cluster and the cloud, and what happens in them by itself.
 
 mod budgets;
+mod captured;
 mod faults;
 mod machines;
 mod manifests;
@@ -9,7 +10,7 @@ mod scheduler;
 mod watches;
 mod workloads;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -25,10 +26,11 @@ pub use pods::PodId;
 pub use workloads::Workload;
 
 use crate::checker::Checker;
+use crate::cloud::GPU_LABEL;
 use crate::report::{EntryKind, Recorder};
 use crate::{Scenario, Simulation};
 
-/// When every simulation begins: a Monday at midnight, UTC.
+/// When every scenario begins: a Monday at midnight, UTC.
 pub const START: Time = Time::from_seconds(1_767_571_200);
 /// How long Kubernetes' controllers and scheduler take to react.
 const REACTION: Duration = Duration::from_millis(100);
@@ -41,16 +43,19 @@ enum Event {
     PodStops(PodId),
     Machine(MachineId, machines::Step),
     IncreaseFails(usize, u32),
+    StallEnds(usize),
     FaultBegins(usize),
     FaultEnds(usize),
 }
 
 pub struct World {
+    pub start: Time,
     pub now: Time,
     pub scenario: Arc<Scenario>,
     /// Every object, as the scheduler sees it: with no delay.
     pub truth: Snapshot,
     pub groups: Vec<Group>,
+    pub gpu_label: Option<Sym>,
     pub machines: BTreeMap<MachineId, Machine>,
     pub workloads: Vec<Workload>,
     pub pods: BTreeMap<PodId, Arc<Pod>>,
@@ -59,6 +64,13 @@ pub struct World {
     pub process: Process,
     pub recorder: Recorder,
     pub checker: Checker,
+    /// The checker knows pods by their scenario, so it cannot judge a captured cluster.
+    pub is_checked: bool,
+    /// Whether a user's policy evicts too, on terms that the checker does not know.
+    pub has_policy: bool,
+    captured_budgets: Vec<captured::CapturedBudget>,
+    /// Captured pods, and their successors, that a controller would replace.
+    to_be_replaced: BTreeSet<PodId>,
     objects: BTreeMap<ObjectKey, Object>,
     machine_ids: BTreeMap<Sym, MachineId>,
     pod_ids: BTreeMap<Uid, PodId>,
@@ -80,9 +92,13 @@ pub struct World {
 impl World {
     pub fn new(simulation: &Simulation) -> Self {
         let scenario = Arc::new(simulation.scenario.clone());
+        let capture = simulation.capture.as_deref();
+        let start = capture.map_or(START, |capture| capture.plan.time);
         let mut world = Self {
-            now: START,
-            truth: Snapshot::new(simulation.profiles.clone(), Vec::new()),
+            start,
+            now: start,
+            truth: simulation.empty_snapshot(),
+            gpu_label: Some(GPU_LABEL.into()),
             groups: scenario.node_groups.iter().map(Group::new).collect(),
             machines: BTreeMap::new(),
             workloads: scenario.workloads.iter().map(Workload::new).collect(),
@@ -91,6 +107,10 @@ impl World {
             process: Process::default(),
             recorder: Recorder::default(),
             checker: Checker::new(&simulation.settings),
+            is_checked: capture.is_none(),
+            has_policy: simulation.descheduling.is_some(),
+            captured_budgets: Vec::new(),
+            to_be_replaced: BTreeSet::new(),
             objects: BTreeMap::new(),
             machine_ids: BTreeMap::new(),
             pod_ids: BTreeMap::new(),
@@ -105,6 +125,10 @@ impl World {
             fault_dice: SeedableRng::seed_from_u64(!scenario.seed),
             scenario: Arc::clone(&scenario),
         };
+        if let Some(capture) = capture {
+            world.restore(capture);
+            return world;
+        }
         for object in manifests::fixtures(&scenario, &simulation.settings.namespace) {
             world.put(object);
         }
@@ -127,6 +151,7 @@ impl World {
                 Event::PodStops(pod) => self.stop_pod(pod),
                 Event::Machine(machine, step) => self.advance_machine(machine, step),
                 Event::IncreaseFails(group, count) => self.fail_increase(group, count),
+                Event::StallEnds(group) => self.end_stall(group),
                 Event::FaultBegins(fault) => self.arm_fault(fault),
                 Event::FaultEnds(fault) => self.end_fault(fault),
             }
@@ -139,8 +164,17 @@ impl World {
         self.agenda.first_key_value().map(|((time, _), _)| *time)
     }
 
+    pub fn elapsed(&self) -> Duration {
+        self.now.since(self.start)
+    }
+
+    /// How much of the simulation a pod has waited through, if it has had no node yet.
+    pub fn wait_of(&self, pod: &Pod) -> Duration {
+        self.now.since(pod.created.max(self.start))
+    }
+
     pub fn note(&mut self, kind: EntryKind, subject: &str, count: u32, text: String) {
-        self.recorder.note(self.now.since(START), kind, subject, count, text);
+        self.recorder.note(self.elapsed(), kind, subject, count, text);
     }
 
     fn after(&mut self, delay: Duration, event: Event) {
@@ -161,7 +195,12 @@ impl World {
         self.observe_demand();
         self.schedule();
         self.publish_budgets();
+        self.publish_captured_budgets();
         self.observe_demand();
+        self.take_sample();
+    }
+
+    fn take_sample(&mut self) {
         let sample = self.sample();
         self.recorder.sample(sample);
         self.note_fullness();

@@ -28,16 +28,29 @@ impl World {
 
     /// Creates a pod that is named after `ordinal`, or else after its serial number.
     pub(super) fn create_pod(&mut self, index: usize, ordinal: Option<u32>) -> PodId {
-        let created = self.stamp();
+        let workload = &self.workloads[index];
+        let name = ordinal.map(|ordinal| format!("{}-{ordinal}", &*workload.spec.name).into());
+        self.create_like(index, Pod::clone(&workload.pod), name)
+    }
+
+    pub(super) fn create_like(
+        &mut self,
+        index: usize,
+        model: Pod,
+        name: Option<Box<str>>,
+    ) -> PodId {
         let workload = &mut self.workloads[index];
-        workload.pods_made += 1;
-        let id = (index, workload.pods_made);
-        let pod = Pod {
-            name: format!("{}-{}", &*workload.spec.name, ordinal.unwrap_or(id.1)).into(),
-            uid: Uid::new(&format!("pod {index} {}", id.1)),
-            created,
-            ..Pod::clone(&workload.pod)
+        let name = loop {
+            workload.pods_made += 1;
+            let own = format!("{}-{}", &*workload.spec.name, workload.pods_made);
+            // A captured pod may have that name.
+            if name.is_some() || self.truth.pod(model.namespace(), &own).is_none() {
+                break name.unwrap_or(own.into());
+            }
         };
+        let id = (index, workload.pods_made);
+        let uid = Uid::new(&format!("pod {index} {}", id.1));
+        let pod = Pod { name, uid, created: self.stamp(), ..model };
         self.pod_ids.insert(pod.uid, id);
         self.put_pod(id, pod);
         id
@@ -45,7 +58,11 @@ impl World {
 
     pub(super) fn bind(&mut self, id: PodId, node: Sym) {
         self.change_pod(id, |pod| {
-            (pod.node, pod.unschedulable, pod.remainder) = (Some(node), false, None);
+            (pod.node, pod.unschedulable) = (Some(node), false);
+            pod.remainder.take_if(|remainder| {
+                remainder.nominated_node = None;
+                **remainder == Default::default()
+            });
         });
         self.resume_pod(id);
     }
@@ -63,7 +80,13 @@ impl World {
 
     pub(super) fn start_pod(&mut self, id: PodId) {
         if self.has_kubelet(id) {
-            self.change_pod(id, |pod| (pod.phase, pod.ready) = (Phase::Running, true));
+            let (now, has_policy) = (self.stamp(), self.has_policy);
+            self.change_pod(id, |pod| {
+                (pod.phase, pod.ready) = (Phase::Running, true);
+                if has_policy {
+                    pod.detail.get_or_insert_default().started.get_or_insert(now);
+                }
+            });
         }
     }
 
@@ -79,6 +102,7 @@ impl World {
                 pod.remainder.get_or_insert_default().deletion_deadline = Some(deadline);
             });
             self.resume_pod(id);
+            self.replace(id, &Arc::clone(&self.pods[&id]));
         }
     }
 
@@ -95,11 +119,12 @@ impl World {
 
     pub(super) fn remove_pod(&mut self, id: PodId) {
         if let Some(pod) = self.pods.remove(&id) {
-            if pod.node.is_none() {
-                self.recorder.waited(self.now.since(pod.created));
+            if pod.node.is_none() && !pod.is_finished() {
+                self.recorder.waited(self.wait_of(&pod));
             }
             self.pod_ids.remove(&pod.uid);
             self.remove(ObjectKey::new(&Kind::POD, pod.namespace(), &pod.name));
+            self.replace(id, &pod);
         }
     }
 

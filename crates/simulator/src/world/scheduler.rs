@@ -12,19 +12,19 @@ use super::{PodId, World};
 impl World {
     /// One pass over the queue. A pod that binds causes another, for those that it may have helped.
     pub(super) fn schedule(&mut self) {
-        let unbound = self.pods.iter().filter(|(_, pod)| pod.node.is_none());
+        let unbound = self.pods.iter().filter(|(_, pod)| pod.node.is_none() && !pod.is_finished());
         let mut queue: Vec<_> =
             unbound.map(|(id, pod)| (Reverse(pod.class.priority), pod.created, *id)).collect();
         queue.sort();
-        // Replicas are alike, so one refusal stands for those that follow it.
+        // Replicas with nothing of their own are alike, so one refusal stands for those that follow.
         let mut refused = None;
         for (.., id) in queue {
             let pod = Arc::clone(&self.pods[&id]);
             let scheduler = &self.workloads[id.0].spec.scheduler;
             let silent = scheduler.silent;
-            if !scheduler.refuses && (refused != Some(id.0) || pod.nominated_node().is_some()) {
+            if !scheduler.refuses && (refused != Some(id.0) || pod.remainder.is_some()) {
                 if let Some(node) = self.best_node(&pod) {
-                    self.recorder.waited(self.now.since(pod.created));
+                    self.recorder.waited(self.wait_of(&pod));
                     self.bind(id, node);
                     continue;
                 }
@@ -57,7 +57,9 @@ impl World {
     /// Makes room by deleting pods of lower priority. True if room is on its way.
     fn preempt(&mut self, id: PodId, pod: &Arc<Pod>) -> bool {
         let priority = pod.class.priority;
-        if self.workloads.iter().all(|workload| workload.spec.priority >= priority) {
+        if !pod.class.preempts
+            || self.workloads.iter().all(|workload| workload.spec.priority >= priority)
+        {
             return false;
         }
         let nominated = pod.nominated_node().and_then(|name| self.truth.node_id(name));
@@ -81,7 +83,9 @@ impl World {
     /// The pods that would have to leave the node, if that would be enough.
     fn victims(&mut self, pod: &Arc<Pod>, node: NodeId) -> Option<Vec<PodId>> {
         let lower = |other: &&Arc<Pod>| {
-            other.class.priority < pod.class.priority && !other.class.is_daemon()
+            other.class.priority < pod.class.priority
+                && !other.class.is_daemon()
+                && !other.class.is_static
         };
         let mut lower: Vec<Arc<Pod>> =
             self.truth.pods_on(node).iter().filter(lower).cloned().collect();

@@ -114,8 +114,10 @@ impl World {
     }
 
     fn reconcile_daemons(&mut self, index: usize) {
-        let served: BTreeSet<&Sym> =
-            self.pods_of(index).filter_map(|(_, pod)| pod.node.as_ref()).collect();
+        let served: BTreeSet<&Sym> = self
+            .pods_of(index)
+            .filter_map(|(_, pod)| pod.node.as_ref().or(pod.only_node()))
+            .collect();
         let names = self.machines.values().filter_map(|machine| Some(&machine.node.as_ref()?.name));
         let unserved: Vec<Sym> = names.filter(|name| !served.contains(name)).cloned().collect();
         for name in unserved {

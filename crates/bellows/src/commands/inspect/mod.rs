@@ -11,15 +11,15 @@ use bellows_inspect::report::PlanDocument;
 
 use super::print;
 use crate::flags::{UsageError, wants_help};
-use options::Options;
-use study::Study;
+pub(super) use options::Options;
+pub(super) use study::Study;
 
 const PLAN: &str = "Usage: bellows plan [-f FILE]... [FLAGS]\n\n\
     Shows what the autoscaler would add, remove, replace and evict now, why, and the cost.\n";
 const EXPLAIN: &str = "Usage: bellows explain pod/[NAMESPACE/]NAME|node/NAME [-f FILE]... [FLAGS]\n\n\
     Shows what stands between a pod and a new node, or what keeps a node.\n";
 const SNAPSHOT: &str = "Usage: bellows snapshot [-f FILE]... [FLAGS] > FILE\n\n\
-    Saves all that a plan depends on, as JSON, for `bellows plan -f FILE` to replay.\n\
+    Saves all that a plan depends on, as JSON, for `plan` and `simulate` to replay.\n\
     It holds no environment values, commands or secrets.\n";
 
 pub fn completions() -> Vec<clap::Arg> {

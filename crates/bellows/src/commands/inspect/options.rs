@@ -26,6 +26,8 @@ pub struct Options {
     pub given: Given,
     pub files: Vec<PathBuf>,
     pub at: Option<Time>,
+    /// Keeps what a policy reads of pods, though none is given.
+    pub keeps_detail: bool,
     live: bool,
     json: bool,
     arguments: Vec<String>,

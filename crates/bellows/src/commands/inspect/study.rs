@@ -5,11 +5,12 @@ use bellows_cluster::{ExtenderClient, Kubernetes, UsageClient};
 use bellows_controller::{ExternalExpander, Preview};
 use bellows_core::cluster::{Cluster, Watch};
 use bellows_core::pod::Detail;
+use bellows_core::provider::Provider;
 use bellows_core::{Clock, Kind, Time};
 use bellows_descheduler::UsageSource;
 use bellows_files::printable;
 use bellows_inspect::{Recording, World};
-use bellows_planner::{Expander, Memory, PRIORITY_CONFIG_MAP, Plan};
+use bellows_planner::{Cloud, Expander, Memory, PRIORITY_CONFIG_MAP, Plan};
 use bellows_scheduling::{Profiles, Snapshot};
 
 use super::Options;
@@ -21,6 +22,9 @@ pub struct Study {
     pub options: Options,
     pub world: World,
     pub snapshot: Snapshot,
+    pub cloud: Cloud,
+    pub provider: Provider,
+    pub memory: Memory,
     pub recording: Recording,
     pub plan: Plan,
 }
@@ -28,6 +32,10 @@ pub struct Study {
 impl Study {
     pub fn make(options: Options, to_be_saved: bool) -> Result<Self> {
         options.config.logging.install()?;
+        Self::without_logs(options, to_be_saved)
+    }
+
+    pub fn without_logs(options: Options, to_be_saved: bool) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let study = runtime.block_on(Self::gather(options, to_be_saved));
         runtime.shutdown_background();
@@ -39,7 +47,8 @@ impl Study {
         let mut kinds = Snapshot::new(Profiles::default(), bellows_builder::filters()).watches();
         let for_policy = policy.iter().flat_map(|policy| policy.watches());
         kinds.extend(for_policy.filter(|kind| !kinds.contains(kind)).collect::<Vec<_>>());
-        let detail = if policy.is_some() { Detail::Full } else { Detail::Compact };
+        let detail =
+            if policy.is_some() || options.keeps_detail { Detail::Full } else { Detail::Compact };
         let mut world = World::new(kinds.clone(), detail, to_be_saved);
         world.warnings.extend(policy.iter().flat_map(|it| it.warnings()).map(ToString::to_string));
         let cluster = match options.is_live() {
@@ -118,8 +127,8 @@ impl Study {
             eprintln!("warning: {}", printable(warning));
         }
         let recording = Recording::new(&preview, &cloud, tape, options.to_record(), version);
-        let snapshot = preview.snapshot;
-        Ok(Self { options, world, snapshot, recording, plan })
+        let Preview { snapshot, provider, memory, .. } = preview;
+        Ok(Self { options, world, snapshot, cloud, provider, memory, recording, plan })
     }
 }
 

@@ -1,5 +1,7 @@
 //! `bellows simulate`: the real controller, in a cluster and a cloud that exist only in memory.
 
+mod replay;
+
 use std::fs::File;
 use std::io;
 use std::path::PathBuf;
@@ -7,25 +9,29 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use bellows_core::duration;
-use bellows_simulator::{Page, Report, Scenario, Simulation};
+use bellows_controller::DeschedulingSettings;
+use bellows_core::{Filter, duration};
+use bellows_simulator::{Page, Report, Scenario, ScenarioError, Simulation};
 use parking_lot::Mutex;
 
 use super::print;
 use crate::config::{self, Config};
+use crate::flags::Kind::Text;
 use crate::flags::{Action, Given, Table, Topic, UsageError, push, set, topic, wants_help};
 
 const USAGE: &str = "Usage: bellows simulate [FILE] [FLAGS]\n\n\
-    Plays a scenario on a virtual clock, and prints what was bought and removed, and why.\n\
+    Plays a scenario or a snapshot on a virtual clock, and prints what was bought and removed, and why.\n\
     Without FILE it plays a built-in one; - is standard input. It connects to nothing.\n\
-    The autoscaler's flags (see `bellows --help`) may be given too, after those in the scenario.\n";
+    The autoscaler's flags (see `bellows --help`) may be given too, after those in the file.\n";
 
 #[derive(Default)]
 struct Options {
     autoscaler: Config,
     output: String,
     details: bool,
-    seed: u32,
+    files: Vec<String>,
+    seed: Option<u32>,
+    duration: Option<Duration>,
     example: bool,
     report: Option<PathBuf>,
     compare: Vec<String>,
@@ -36,6 +42,10 @@ type Target = Options;
 fn own_flags() -> Topic<Options> {
     let output = || Action::with(|options: &mut Options, format| options.output = format);
     topic! { "Simulation":
+        "filename" = "", push!(files), "In place of a scenario, a snapshot or any other file that `plan -f` reads.";
+        "f" = "", push!(files), "Short for --filename.";
+        "at" = "", Action::parsed(Text, |_, _| Ok(())), "When such a cluster starts. By default now, or when the snapshot was taken.";
+        "duration" = "", set!(duration), "How long to play. By default as the scenario says, or else 1h.";
         "output" = "text", output(), "text or json.";
         "o" = "", output(), "Short for --output.";
         "details" = "false", set!(details), "Also print each taint, eviction and Kubernetes event.";
@@ -65,19 +75,25 @@ pub fn main(arguments: &[String]) -> Result<()> {
             UsageError("--compare shows in the report: add --report=FILE.html".into()).into()
         );
     }
-    let scenario = read(&given.operands)?;
+    let (_, extra) = Config::parse(&options.compare).context("--compare")?;
+    extra.without_operands().context("--compare")?;
     // Both are set up first, so that a mistake in the second does not wait for the first to run.
-    let mut simulations = vec![("as given".to_owned(), set_up(scenario.clone(), arguments)?)];
-    if !options.compare.is_empty() {
-        let (_, extra) = Config::parse(&options.compare).context("--compare")?;
-        extra.without_operands().context("--compare")?;
-        let second = set_up(scenario, &[arguments, &options.compare].concat())?;
-        simulations.push((format!("with {}", options.compare.join(" ")), second));
+    let mut simulations = set_up(&options, &given, arguments)?;
+    for Simulation { scenario, .. } in &mut simulations {
+        scenario.seed = options.seed.map_or(scenario.seed, u64::from);
+        if let Some(duration) = options.duration {
+            let invalid =
+                |error: ScenarioError| UsageError(format!("--duration: {}", error.message));
+            scenario.set_duration(duration).map_err(invalid)?;
+        }
     }
+    let names = ["as given".to_owned(), format!("with {}", options.compare.join(" "))];
     let run = |(name, simulation): (String, Simulation)| Ok((name, simulation.run()?));
-    let runs = simulations.into_iter().map(run).collect::<Result<Vec<(String, Report)>>>()?;
+    let runs =
+        names.into_iter().zip(simulations).map(run).collect::<Result<Vec<(String, Report)>>>()?;
     if let Some(path) = &options.report {
-        let title = given.operands.first().map_or("the built-in scenario", String::as_str);
+        let title = given.operands.first().or(options.files.first());
+        let title = title.map_or("the built-in scenario", String::as_str);
         let page = Page { title, runs: &runs }.to_string();
         std::fs::write(path, page).with_context(|| format!("cannot write the report {path:?}"))?;
     }
@@ -123,7 +139,24 @@ fn read(operands: &[String]) -> Result<Scenario> {
     })
 }
 
-fn set_up(mut scenario: Scenario, arguments: &[String]) -> Result<Simulation> {
+/// One simulation as given, and one more with the flags to compare, if there are any.
+fn set_up(options: &Options, given: &Given, arguments: &[String]) -> Result<Vec<Simulation>> {
+    let is_cluster = |path: &String| replay::is_cluster(path.as_ref());
+    if !options.files.is_empty() || given.operands.first().is_some_and(is_cluster) {
+        return replay::set_up(given, &options.compare);
+    }
+    if given.has("at") {
+        Err(UsageError("--at goes with a snapshot or -f, not with a scenario".into()))?;
+    }
+    let scenario = read(&given.operands)?;
+    let mut simulations = vec![of_scenario(scenario.clone(), arguments)?];
+    if !options.compare.is_empty() {
+        simulations.push(of_scenario(scenario, &[arguments, &options.compare].concat())?);
+    }
+    Ok(simulations)
+}
+
+fn of_scenario(scenario: Scenario, arguments: &[String]) -> Result<Simulation> {
     let own = Config::parse(&scenario.flags).and_then(|(_, given)| Ok(given.without_operands()?));
     own.map_err(|error| scenario.flags_error(error.to_string()))?;
     let (mut options, mut given) = parse(&[&scenario.flags, arguments].concat())?;
@@ -131,16 +164,27 @@ fn set_up(mut scenario: Scenario, arguments: &[String]) -> Result<Simulation> {
     for warning in &given.warnings {
         eprintln!("warning: {warning}");
     }
-    if given.has("seed") {
-        scenario.seed = options.seed.into();
-    }
-    let config = options.autoscaler;
     let mut simulation = Simulation::new(scenario);
-    simulation.profiles = config::load_profiles(&config.scheduler_files, &[])?;
+    configure(&mut simulation, options.autoscaler, &[])?;
+    for warning in simulation.descheduling.iter().flat_map(|it| it.policy.warnings()) {
+        eprintln!("warning: {warning}");
+    }
+    Ok(simulation)
+}
+
+fn configure(
+    simulation: &mut Simulation,
+    config: Config,
+    filters: &[Box<dyn Filter>],
+) -> Result<()> {
+    let interval = config.descheduling_interval;
+    simulation.descheduling =
+        config.policy()?.map(|policy| DeschedulingSettings { policy, interval, usage: None });
+    simulation.profiles = config::load_profiles(&config.scheduler_files, filters)?;
     simulation.comparator = config.generic_comparator();
     simulation.settings = config.controller;
     simulation.progress = Some(Arc::new(progress()));
-    Ok(simulation)
+    Ok(())
 }
 
 /// Says how far a run has got, every few seconds. A short run says nothing.

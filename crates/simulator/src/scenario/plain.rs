@@ -1,0 +1,77 @@
+//! Specs with every default, for the groups and workloads of a captured cluster.
+
+use std::time::Duration;
+
+use super::values::{Name, seconds};
+use super::{GroupSpec, Scenario, ScenarioKind, Version, WorkloadKind, WorkloadSpec};
+
+impl Scenario {
+    /// An hour in which nothing happens.
+    pub(crate) fn plain() -> Self {
+        Self {
+            _version: Version::V1,
+            _kind: ScenarioKind::Scenario,
+            seed: 0,
+            flags: Vec::new(),
+            duration: seconds::<3600>(),
+            priorities: Default::default(),
+            node_groups: Vec::new(),
+            workloads: Vec::new(),
+            budgets: Vec::new(),
+            faults: Vec::new(),
+            origin: Default::default(),
+        }
+    }
+}
+
+impl GroupSpec {
+    pub fn plain(name: &str) -> Self {
+        Self {
+            name: Name::unchecked(name),
+            capacity: Default::default(),
+            reserved: Default::default(),
+            price: None,
+            min: 0,
+            max: 0,
+            size: None,
+            zone: None,
+            labels: Default::default(),
+            taints: Vec::new(),
+            boot_time: seconds::<60>(),
+            boot_jitter: Duration::ZERO,
+            shutdown_time: seconds::<30>(),
+            startup: None,
+            autoscaled: true,
+            template: false,
+            zero_or_max: false,
+            options: Default::default(),
+        }
+    }
+}
+
+impl WorkloadSpec {
+    pub fn plain(namespace: &str, name: &str, kind: WorkloadKind) -> Self {
+        Self {
+            name: Name::unchecked(name),
+            namespace: Name::unchecked(namespace),
+            kind,
+            replicas: 0,
+            changes: Vec::new(),
+            start_on: Vec::new(),
+            requests: Default::default(),
+            node_selector: Default::default(),
+            tolerations: Vec::new(),
+            spread: Vec::new(),
+            one_per: None,
+            host_port: None,
+            priority: 0,
+            annotations: Default::default(),
+            local_storage: false,
+            not_understood: false,
+            scheduler: Default::default(),
+            start_time: seconds::<5>(),
+            stop_time: seconds::<2>(),
+            grace_period: seconds::<30>(),
+        }
+    }
+}
