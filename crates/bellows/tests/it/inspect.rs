@@ -272,6 +272,13 @@ fn mistakes_are_named_with_their_place() {
 }
 
 #[test]
+fn an_impossible_namespace_draws_one_warning() {
+    let output = run("plan -f -", CLUSTER.replace("namespace: shop", "namespace: Shop"));
+    let warnings = String::from_utf8(output.stderr).unwrap();
+    assert_eq!(warnings.matches("metadata.namespace: \"Shop\" is not").count(), 1, "{warnings}");
+}
+
+#[test]
 fn names_cannot_drive_the_terminal() {
     let manifest = WEB.replace("name: web", r#"name: "w\e[2J\u009b\u202e""#);
     for format in ["text", "json"] {

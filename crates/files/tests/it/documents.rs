@@ -102,3 +102,14 @@ fn limits_refuse_at_once() {
     let endless = decode_text("a", std::io::repeat(b'a')).unwrap_err();
     assert_eq!(endless.message, "is larger than the limit of 16 MiB");
 }
+
+#[test]
+fn what_cannot_be_seen_or_fails_later_is_named() {
+    for (text, hint) in [
+        ("a:\u{a0}1\nb: 2\n", "line 1 has a no-break space"),
+        ("// exported\n{\n\"a\": 1\n}", "line 1 has a // comment"),
+    ] {
+        let error = bellows_files::Document::parse("f", text).unwrap_err();
+        assert!(error.message.contains(hint), "{error}");
+    }
+}

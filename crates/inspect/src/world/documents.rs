@@ -136,6 +136,7 @@ impl World {
         } else if document.text("metadata.namespace").is_empty() {
             json["metadata"]["namespace"] = "default".into();
         }
+        self.check_namespace(&document);
         let is_workload = *kind == DEPLOYMENT || Kind::WORKLOADS.contains(&kind);
         let is_applied = is_new || (on_live && json["metadata"]["ownerReferences"].is_null());
         if (is_workload && is_applied) || (is_new && [Kind::POD, Kind::CLAIM].contains(kind)) {
@@ -157,6 +158,18 @@ impl World {
             self.add(kind, json);
         }
         Ok(None)
+    }
+
+    /// A name that no API server accepts is a slip, and would quietly part a pod from its controller.
+    fn check_namespace(&mut self, document: &Document) {
+        const FIELD: &str = "metadata.namespace";
+        let name = document.text(FIELD);
+        if !name.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-')) {
+            let problem = format!("{name:?} is not lower-case letters, digits and dashes");
+            if !self.warnings.iter().any(|warning| warning.ends_with(&problem)) {
+                self.warnings.push(document.error(FIELD, problem).to_string());
+            }
+        }
     }
 
     /// Only the cluster knows how many evictions a budget allows.
