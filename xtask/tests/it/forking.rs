@@ -28,14 +28,14 @@ const REGISTRATION: [&str; 5] = [
 type Files = BTreeMap<PathBuf, Vec<u8>>;
 
 /// The copy stays in one place and unchanged files keep their times, so the tests share builds.
-struct Fork {
-    root: PathBuf,
+pub struct Fork {
+    pub root: PathBuf,
     original: Files,
     _turn: File,
 }
 
 impl Fork {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let root = Path::new(env!("CARGO_TARGET_TMPDIR")).join("fork");
         fs::create_dir_all(&root).expect("a writable target folder");
         let turn = File::create(root.with_extension("lock")).expect("a lock file");
@@ -72,14 +72,7 @@ impl Fork {
     /// Builds named targets only, yet selects the whole workspace. That resolves the features that
     /// `cargo xtask test` did, so every third-party crate is built already.
     fn cargo(&self, verb: &str, features: &str, targets: &[&str]) -> String {
-        let mut cargo = command(env!("CARGO"), &self.root);
-        cargo.env(
-            "CARGO_BUILD_BUILD_DIR",
-            Path::new(env!("CARGO_TARGET_TMPDIR")).parent().expect("a target folder"),
-        );
-        cargo.env("CARGO_TARGET_DIR", self.output());
-        // Any wrapper gives the workspace's crates other hashes, so the original's are not overwritten.
-        cargo.env("RUSTC_WORKSPACE_WRAPPER", "env");
+        let mut cargo = self.cargo_with_shared_builds();
         cargo.args([
             verb,
             "--locked",
@@ -89,6 +82,18 @@ impl Fork {
             features,
         ]);
         succeed(cargo.args(targets))
+    }
+
+    pub fn cargo_with_shared_builds(&self) -> Command {
+        let mut cargo = command(env!("CARGO"), &self.root);
+        cargo.env(
+            "CARGO_BUILD_BUILD_DIR",
+            Path::new(env!("CARGO_TARGET_TMPDIR")).parent().expect("a target folder"),
+        );
+        cargo.env("CARGO_TARGET_DIR", self.output());
+        // Any wrapper gives the workspace's crates other hashes, so the original's are not overwritten.
+        cargo.env("RUSTC_WORKSPACE_WRAPPER", "env");
+        cargo
     }
 
     fn output(&self) -> PathBuf {

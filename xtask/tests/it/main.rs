@@ -2,6 +2,7 @@
 
 mod audit;
 mod forking;
+mod install;
 
 use std::path::Path;
 use std::process::Command;
