@@ -9,8 +9,9 @@ use crate::tools::{self, Tool};
 use crate::workspace::{BINARY, Run, Workspace};
 
 /// One selection for building and running: another would resolve other features, and so build
-/// the cloud SDKs again.
-const EVERYTHING: [&str; 2] = ["--workspace", "--all-features"];
+/// the cloud SDKs again. Without xtask, they are those of any build of the binary.
+const EVERYTHING: [&str; 4] = ["--workspace", "--exclude", "xtask", "--all-features"];
+const TARGET_FLAGS: [&str; 4] = ["--test", "--bin", "--lib", "--doc"];
 const COPY: &str = "bellows-under-test";
 
 #[derive(clap::Args)]
@@ -69,7 +70,14 @@ pub fn run(workspace: &Workspace, args: &Args) -> Result<()> {
             COPY,
         )?
     };
-    command.env("BELLOWS_BIN", binary).args(with_separator(&args.rest, std::env::args())).run()
+    let rest = with_separator(&args.rest, std::env::args());
+    let outcome = command.env("BELLOWS_BIN", binary).args(&rest).run();
+    let given = |flag: &str| rest.iter().any(|word| word.split('=').next() == Some(flag));
+    let is_everything = args.packages.is_empty() && !TARGET_FLAGS.into_iter().any(given);
+    if is_everything && (outcome.is_ok() || given("--no-fail-fast")) {
+        workspace.cargo().args(["test", "--locked", "--package", "xtask"]).args(&rest).run()?;
+    }
+    outcome
 }
 
 /// Builds the binary and returns a copy, which no later build with other features replaces.

@@ -77,6 +77,7 @@ impl Fork {
             verb,
             "--locked",
             "--workspace",
+            "--exclude=xtask",
             "--no-default-features",
             "--features",
             features,
