@@ -11,6 +11,10 @@ pub fn count(what: &str, count: usize) {
     line(what, count, "");
 }
 
+pub fn ratio(what: &str, ratio: f64) {
+    line(what, format!("{ratio:.3}"), "");
+}
+
 pub fn seconds(what: &str, time: Duration) {
     line(what, format!("{:.3}", time.as_secs_f64()), " s");
 }

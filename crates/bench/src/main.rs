@@ -42,6 +42,8 @@ enum Benchmark {
     Turnover,
     /// In process: plan and scale-down at 500, 5,000 and 50,000 nodes
     Growth,
+    /// In process: what random workloads cost in the simulator, by expander and with consolidation
+    Cost,
     /// Whole process: 30,000 pending pods need 1,000 nodes
     #[cfg(feature = "whole-process")]
     Burst,
@@ -94,6 +96,7 @@ impl Benchmark {
             Self::Plan => in_process::plan(args.scale),
             Self::ScaleDown => in_process::scale_down(args.scale),
             Self::Turnover => in_process::turnover(args.scale),
+            Self::Cost => in_process::cost(args.scale),
             Self::Growth => [Self::Plan, Self::ScaleDown].iter().try_for_each(|benchmark| {
                 let scales = [0.1, 1.0, 10.0].map(|step| Scale(args.scale.0 * step));
                 scales.into_iter().try_for_each(|scale| benchmark.run_apart(args, scale))

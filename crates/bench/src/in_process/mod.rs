@@ -1,6 +1,7 @@
-//! The planner alone, on a snapshot that is filled directly.
+//! The planner on a snapshot that is filled directly, and the controller in the simulator.
 
 mod cluster;
+mod cost;
 
 use std::collections::VecDeque;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -13,6 +14,7 @@ use bellows_planner::{Kept, Outlook, Plan};
 use crate::objects::{App, PODS_PER_NODE, Rule};
 use crate::{Scale, figures, usage};
 use cluster::Cluster;
+pub use cost::cost;
 
 pub fn plan(scale: Scale) -> Result<()> {
     const REPLICAS: usize = 10;

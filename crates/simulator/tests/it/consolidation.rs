@@ -209,3 +209,23 @@ fn no_swap_begins_while_a_new_node_is_still_getting_its_labels() {
     });
     assert_eq!(run.minutes_of(EntryKind::Bought), [0, 5]);
 }
+
+#[test]
+fn nodes_that_waste_opposite_things_are_paired_even_among_more_wasteful_ones() {
+    let run = play_with(
+        "
+        duration: 30m
+        nodeGroups:
+          - {name: stuck, SMALL, price: 0.2, size: 10, labels: {pool: stuck}}
+          - {name: compute, capacity: {cpu: 8, memory: 16Gi}, price: 0.34, size: 1}
+          - {name: memory, capacity: {cpu: 2, memory: 64Gi}, price: 0.35, size: 1}
+          - {name: both, capacity: {cpu: 8, memory: 48Gi}, price: 0.48}
+        workloads:
+          - {name: lone, replicas: 10, requests: {cpu: 1}, nodeSelector: {pool: stuck}, onePer: kubernetes.io/hostname, startOn: [stuck]}
+          - {name: encode, replicas: 1, requests: {cpu: 7, memory: 2Gi}, startOn: [compute]}
+          - {name: cache, replicas: 1, requests: {cpu: 1, memory: 40Gi}, startOn: [memory]}",
+        on,
+    );
+    run.ends_at(&[10, 0, 0, 1]);
+    assert_eq!(run.evictions(), 2);
+}

@@ -16,7 +16,7 @@ fn one_decision_mixes_groups() {
           - {name: encode, replicas: 8, requests: {cpu: 4, memory: 4Gi}}
           - {name: cache, replicas: 6, requests: {cpu: 1, memory: 32Gi}}",
     );
-    assert_eq!(run.bought(), [("compute", 2), ("memory", 3)]);
+    assert_eq!(run.bought(), [("memory", 3), ("compute", 2)], "the smaller nodes first");
     run.ends_at(&[2, 3]);
 }
 

@@ -164,3 +164,23 @@ fn a_drain_must_work_out_whichever_successor_comes_first() {
     );
     assert_eq!((run.bought(), run.evictions()), (vec![], 0));
 }
+
+#[test]
+fn the_one_node_that_suits_a_pod_is_found_behind_any_number_that_do_not() {
+    let pinned = "annotations: {cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'}";
+    for others in [20, 21, 22] {
+        let run = play(&format!(
+            "
+            duration: 12m
+            nodeGroups:
+              - {{name: other, SMALL, min: {others}, max: {others}}}
+              - {{name: suited, SMALL, size: 1, labels: {{pool: db}}}}
+              - {{name: going, SMALL, size: 1, labels: {{pool: db}}}}
+            workloads:
+              - {{name: filler, replicas: {others}, requests: {{cpu: 3}}, startOn: [other]}}
+              - {{name: pinned, replicas: 1, requests: {{cpu: 1}}, startOn: [suited], {pinned}}}
+              - {{name: db, replicas: 1, requests: {{cpu: 1}}, nodeSelector: {{pool: db}}, startOn: [going]}}"
+        ));
+        run.ends_at(&[others, 1, 0]);
+    }
+}
