@@ -16,22 +16,27 @@ pub struct Args {
 pub fn run(workspace: &Workspace, args: &Args) -> Result<()> {
     let given = |flag: &str| args.words.iter().any(|word| word.split('=').next() == Some(flag));
     let wants_help = given("--help") || given("-h");
-    let mut command = workspace.cargo();
-    // Paths in the arguments are relative to where the user stands.
-    command.current_dir(std::env::current_dir()?);
-    command.args(["run", "--locked", "--package", "bellows-bench"]);
-    if given("--in-process") {
-        command.args(["--release", "--no-default-features", "--"]);
-    } else if wants_help {
+    let mut command;
+    if given("--in-process") || wants_help {
+        command = workspace.cargo();
+        command.args(["run", "--locked", "--package", "bellows-bench"]);
+        if given("--in-process") {
+            command.args(["--release", "--no-default-features"]);
+        }
         command.arg("--");
     } else {
+        // In one selection, the two programs share the builds of their dependencies.
+        let packages = ["--release", "--package", BINARY, "--package", "bellows-bench"];
+        let features = "--features=bellows/externalgrpc,bellows-bench/whole-process";
+        let both = [&packages[..], &["--no-default-features", features]].concat();
+        let ours = build_binary(workspace, &both, "bellows-measured")?;
+        command = workspace.command(workspace.target().join("release/bellows-bench"));
         command.env("KUBEBUILDER_ASSETS", tools::control_plane(workspace, None)?);
-        command.args(["--release", "--"]);
         if !given("--bin") {
-            let alone = ["--no-default-features", "--features", "externalgrpc"];
-            let selection = [&["--release", "--package", BINARY][..], &alone].concat();
-            command.arg("--bin").arg(build_binary(workspace, &selection, "bellows-measured")?);
+            command.arg("--bin").arg(ours);
         }
     }
+    // Paths in the arguments are relative to where the user stands.
+    command.current_dir(std::env::current_dir()?);
     command.args(args.words.iter().filter(|word| *word != "--in-process")).run()
 }
