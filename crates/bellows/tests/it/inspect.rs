@@ -78,6 +78,28 @@ fn a_manifest_is_applied_to_the_pods_that_exist() {
     assert_eq!(bought(&(WEB.replace("Deployment", "StatefulSet") + claims))[0]["to"], 6);
 }
 
+#[test]
+fn a_pod_that_must_run_beside_a_later_one_gets_a_node_for_both() {
+    let pod = |name: &str, priority: i32, affinity: Value| {
+        let container = json!({"name": "main", "resources": {"requests": {"cpu": "2"}}});
+        json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": {"app": name}},
+            "spec": {"priority": priority, "affinity": affinity, "containers": [container]}})
+    };
+    let term = json!({"labelSelector": {"matchLabels": {"app": "leader"}}, "topologyKey": "kubernetes.io/hostname"});
+    let beside = json!({"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
+    let group =
+        |name, cpu| json!({"name": name, "max": 5, "capacity": {"cpu": cpu, "memory": "8Gi"}});
+    let groups = json!({"apiVersion": "bellows/v1", "kind": "NodeGroups", "nodeGroups": [group("small", 2), group("large", 4)]});
+    for priority in [-1, 1] {
+        let (follower, leader) =
+            (pod("follower", priority, beside.clone()), pod("leader", 0, json!({})));
+        let plan = document("plan -f -", format!("{groups}\n---\n{follower}\n---\n{leader}"));
+        let bought =
+            plan["scaleUps"].as_array().unwrap().iter().map(|it| [&it["group"], &it["to"]]);
+        assert_eq!(json!(bought.collect::<Vec<_>>()), json!([["large", 1]]), "{plan:#}");
+    }
+}
+
 /// The Deployment as a cluster gives it back, with its one pod, and then edited.
 fn dumped(replicas: u32) -> String {
     let stored = WEB.replace("  name: web\n", "  name: web\n  uid: d1\n");

@@ -23,7 +23,7 @@ impl Progress {
 
 /// What is known of the autoscaler that ran before this one.
 pub(crate) enum Predecessor {
-    /// There was none.
+    /// It left no trace, if there was one.
     None,
     /// It had followed the pods up to this resource version.
     Saw(u64),

@@ -11,14 +11,15 @@ const MOST_PAIRS: usize = 28;
 /// So that one hopeless node does not use up the tries.
 const MOST_PAIRS_OF_A_NODE: usize = 4;
 
-/// Pairs among these of the needed nodes: those that waste the most for each eviction, and above all
-/// those of which one has to spare what the other lacks. One that came to nothing is passed over.
+/// Pairs among these of the needed nodes, which come with the share of their price that they waste.
+/// The best are those that waste the most for each eviction, and above all those of which one has to
+/// spare what the other lacks. A pair that came to nothing is passed over.
 pub(super) fn best(
     pass: &Pass<'_, '_>,
     needed: &[(Candidate<'_>, Kept)],
-    among: &[usize],
+    among: &[(usize, f64)],
 ) -> Vec<Vec<usize>> {
-    let node = |at: usize| &needed[among[at]].0;
+    let node = |at: usize| &needed[among[at].0].0;
     let wastes: Vec<[f64; 3]> = (0..among.len()).map(|at| waste(pass, node(at))).collect();
     let promise = |(a, b): (usize, usize)| {
         let evictions = (node(a).pods.len() + node(b).pods.len()).max(1) as f64;
@@ -28,17 +29,27 @@ pub(super) fn best(
         wastes[a].iter().chain(&wastes[b]).sum::<f64>() * (1.0 - likeness / 2.0) / evictions
     };
     let pairs = (0..among.len()).flat_map(|b| (0..b).map(move |a| (a, b)));
-    let mut pairs: Vec<_> = pairs.map(|pair| (promise(pair), pair)).collect();
-    pairs.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let could_save = |&(a, b): &(usize, usize)| {
+        let price = |at: usize| pass.census.groups[node(at).group].hourly();
+        let least = pass.input.settings.consolidation.min_saving * (price(a) + price(b));
+        among[a].1 * price(a) + among[b].1 * price(b) >= least
+    };
+    // Pairs whose timers are running keep their turn, or no timer might ever run out.
+    let is_timed =
+        |at: usize| pass.memory.replaceable_since.contains_key(&node(at).member.node.name);
+    let is_timed: Vec<bool> = (0..among.len()).map(is_timed).collect();
+    let rated = |(a, b): (usize, usize)| (is_timed[a] && is_timed[b], promise((a, b)), (a, b));
+    let mut pairs: Vec<_> = pairs.filter(could_save).map(rated).collect();
+    pairs.sort_by(|a, b| b.0.cmp(&a.0).then(b.1.total_cmp(&a.1)));
 
     let (mut best, mut uses) = (Vec::new(), vec![0; among.len()]);
-    for (_, (a, b)) in pairs {
+    for (.., (a, b)) in pairs {
         if best.len() < MOST_PAIRS
             && uses[a].max(uses[b]) < MOST_PAIRS_OF_A_NODE
             && !pass.memory.scratch.failed_sets.contains_key(&names(&[node(a), node(b)]))
         {
             (uses[a], uses[b]) = (uses[a] + 1, uses[b] + 1);
-            best.push(vec![among[a], among[b]]);
+            best.push(vec![among[a].0, among[b].0]);
         }
     }
     best

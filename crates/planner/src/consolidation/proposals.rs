@@ -89,9 +89,9 @@ impl Proposer {
         let mut singles: Vec<usize> = promising().filter(|at| !has_failed(at)).collect();
         singles.sort_by_key(|at| !pass.memory.replaceable_since.contains_key(name(*at)));
         singles.truncate(MOST_SINGLES);
-        let combinable = promising().filter(|at| !is_expired(pass, &needed[*at].0));
-        let combinable: Vec<usize> = combinable.take(MOST_PAIRED).collect();
-        let worst = &combinable[..combinable.len().min(MOST_COMBINED)];
+        let combinable = self.promising.iter().filter(|(at, _)| !is_expired(pass, &needed[*at].0));
+        let combinable: Vec<_> = combinable.take(MOST_PAIRED).copied().collect();
+        let worst: Vec<usize> = combinable.iter().take(MOST_COMBINED).map(|(at, _)| *at).collect();
         let prefixes = (3..=worst.len()).map(|length| worst[..length].to_vec());
         let pairs = pairs::best(pass, needed, &combinable);
 

@@ -109,3 +109,21 @@ fn a_zero_or_max_group_is_filled_before_others_are_bought() {
     );
     run.ends_at(&[2, 4]);
 }
+
+#[test]
+fn a_group_that_costs_nothing_is_bought_as_needed() {
+    let body = "
+        duration: 5m
+        nodeGroups:
+          - {name: reserved, capacity: {cpu: 32, memory: 128Gi}, price: 0, max: 5000}
+          - {name: paid, SMALL, price: 90, labels: {pool: paid}}
+        workloads:
+          - {name: any, replicas: 3, requests: {cpu: 20}}
+          - {name: small, replicas: 8, priority: 1, requests: {cpu: 1}, nodeSelector: {pool: paid}}
+          - {name: large, replicas: 2, requests: {cpu: 4}, nodeSelector: {pool: paid}}";
+    let run = play_with(body, |settings| {
+        expanders("price")(settings);
+        settings.scale_up.balance_similar_groups = true;
+    });
+    run.ends_at(&[3, 4]);
+}

@@ -110,12 +110,14 @@ impl Rehearsal {
                 let batch = &mut batches[run.batch];
                 if !is_shut_out[run.batch] {
                     let placed = schedule(trial, batch, places, run.count);
-                    has_moved |= placed > 0 && !batch.is_plain();
+                    has_moved |= placed > 0;
                     run.count -= placed;
                     is_shut_out[run.batch] = run.count > 0;
                 }
                 run.count > 0
             });
+            // Only a pod with rules about others can gain from their landing.
+            has_moved &= waiting.iter().any(|run| !batches[run.batch].is_plain());
         }
     }
 

@@ -6,11 +6,12 @@ use rustc_hash::FxHashSet;
 use super::Purchase;
 use super::cover::{Cover, Shop};
 use super::rehearsal::{Occasion, Rehearsal};
-use crate::scale_up::batch::Place;
+use crate::scale_up::batch::{Batch, Place};
 
 /// A second purchase is packed no better than the first, and its pods wait twice.
 const SECOND_ROUND_PENALTY: f64 = 1.25;
-/// A mix that strands an evicted pod is of use only as a step toward one that does not.
+/// No second purchase is allowed for an evicted pod, and none may help one that must run beside
+/// others. A mix that strands either is of use only as a step toward one that does not.
 const STRANDING_PENALTY: f64 = 100.0;
 /// About how much more than a tight packing the scheduler needs.
 const SLACK: f64 = 0.08;
@@ -156,7 +157,8 @@ impl<'p, 'a, 's> Search<'p, 'a, 's> {
         let mut roomier = counts.clone();
         if let Some(at) = largest {
             let slack = self.shop.cost_of(&counts) * SLACK / self.shop.offers[at].1;
-            roomier[at] = roomier[at].saturating_add(slack.round() as u32);
+            // A node may cost next to nothing.
+            roomier[at] += (slack.round() as u32).min(counts.iter().sum());
         }
         self.try_mix(counts);
         self.try_mix(roomier);
@@ -183,13 +185,9 @@ impl<'p, 'a, 's> Search<'p, 'a, 's> {
         let places = self.purchase.open_mix(self.shop, &counts);
         let cost = self.shop.cost_of(&counts);
         let mut mix = Mix::new(counts, cost);
-        let weight = match self.purchase.occasion {
-            Occasion::Pending => SECOND_ROUND_PENALTY / self.rehearsals.len() as f64,
-            Occasion::Moving => STRANDING_PENALTY,
-        };
         let is_better = self.rehearsals.iter().all(|rehearsal| {
             let left_over = self.left_over_by(rehearsal, &places);
-            let count = left_over.iter().sum();
+            let (count, weight) = (left_over.iter().sum(), self.penalty(&left_over));
             let second = (count <= self.most_left_over)
                 .then(|| self.shop.cover(&self.purchase.batches, left_over));
             let Some(second) = second.flatten() else { return false };
@@ -204,6 +202,19 @@ impl<'p, 'a, 's> Search<'p, 'a, 's> {
             self.best = mix;
         }
         is_better
+    }
+
+    /// What the cost of a second purchase for these pods is multiplied by, in one rehearsal.
+    fn penalty(&self, left_over: &[usize]) -> f64 {
+        let needs_company = |(batch, count): (&Batch, &usize)| {
+            *count > 0 && !batch.oldest().class.placement.affinity.required.is_empty()
+        };
+        if self.purchase.occasion == Occasion::Moving
+            || self.purchase.batches.iter().zip(left_over).any(needs_company)
+        {
+            return STRANDING_PENALTY;
+        }
+        SECOND_ROUND_PENALTY / self.rehearsals.len() as f64
     }
 
     /// By batch, how many of the wanted pods a rehearsal finds no place for.
