@@ -6,6 +6,7 @@
 mod json;
 mod object;
 mod protobuf;
+mod replicas;
 #[cfg(test)]
 mod tests;
 
@@ -14,6 +15,7 @@ use http::HeaderMap;
 use http::header::CONTENT_TYPE;
 
 use crate::api::ApiError;
+pub(crate) use replicas::Items;
 
 pub(crate) const JSON: &str = "application/json";
 pub(crate) const PROTOBUF_OR_JSON: &str = "application/vnd.kubernetes.protobuf, application/json";

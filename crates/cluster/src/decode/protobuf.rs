@@ -26,7 +26,11 @@ struct Header {
 }
 
 /// Reads a number and its size, or `None` if it is not all there.
+#[inline]
 fn varint(bytes: &[u8]) -> Result<Option<(u64, usize)>, ApiError> {
+    if let Some(small @ ..0x80) = bytes.first() {
+        return Ok(Some((u64::from(*small), 1)));
+    }
     let mut value = 0;
     for (index, byte) in bytes.iter().enumerate() {
         if index == 10 {
@@ -40,6 +44,7 @@ fn varint(bytes: &[u8]) -> Result<Option<(u64, usize)>, ApiError> {
     Ok(None)
 }
 
+#[inline]
 fn header(bytes: &[u8]) -> Result<Option<Header>, ApiError> {
     let Some((key, size)) = varint(bytes)? else { return Ok(None) };
     let bare = Header { number: key >> 3, size, content: 0, integer: None };
@@ -60,21 +65,36 @@ fn header(bytes: &[u8]) -> Result<Option<Header>, ApiError> {
     })
 }
 
-/// A message's fields, as far as they can be read.
-fn fields(mut message: &[u8]) -> impl Iterator<Item = (Header, &[u8])> {
-    std::iter::from_fn(move || {
-        let header = header(message).ok()??;
-        let content;
-        (content, message) = message[header.size..].split_at_checked(header.content)?;
-        Some((header, content))
-    })
+/// One field of a message.
+pub(super) struct Field<'a> {
+    pub number: u64,
+    /// With its header.
+    pub whole: &'a [u8],
+    pub content: &'a [u8],
+    integer: Option<u64>,
+}
+
+/// Takes the first field off a message, if it can be read.
+#[inline]
+pub(super) fn next_field<'a>(message: &mut &'a [u8]) -> Option<Field<'a>> {
+    let Header { number, size, content, integer } = match **message {
+        // Most fields are short text or messages, with a low number.
+        [key @ ..0x80, length @ ..0x80, ..] if key & 7 == 2 => {
+            Header { number: (key >> 3).into(), size: 2, content: length.into(), integer: None }
+        }
+        _ => header(message).ok()??,
+    };
+    let whole = message.split_off(..size.checked_add(content)?)?;
+    Some(Field { number, whole, content: &whole[size..], integer })
+}
+
+fn find(mut message: &[u8], number: u64) -> Option<Field<'_>> {
+    std::iter::from_fn(|| next_field(&mut message)).find(|field| field.number == number)
 }
 
 /// The content of a field, found by its number in each message that leads to it.
-fn field<'a>(message: &'a [u8], numbers: &[u64]) -> Option<&'a [u8]> {
-    numbers.iter().try_fold(message, |message, number| {
-        fields(message).find(|(header, _)| header.number == *number).map(|(_, content)| content)
-    })
+pub(super) fn field<'a>(message: &'a [u8], numbers: &[u64]) -> Option<&'a [u8]> {
+    numbers.iter().try_fold(message, |message, number| Some(find(message, *number)?.content))
 }
 
 /// A text field, or nothing if it is absent.
@@ -89,8 +109,7 @@ pub(super) fn unwrap(object: &[u8]) -> Option<&[u8]> {
 
 /// The code and message of a Status.
 pub(super) fn status(message: &[u8]) -> (u16, String) {
-    let code = fields(message).find(|(header, _)| header.number == 6);
-    let code = code.and_then(|(header, _)| u16::try_from(header.integer?).ok());
+    let code = find(message, 6).and_then(|field| u16::try_from(field.integer?).ok());
     (code.unwrap_or_default(), text(message, &[3]))
 }
 

@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::reply::Reply;
 use super::{Predecessor, Progress};
 use crate::api::{Api, ApiError, collection, escape};
-use crate::decode::{Format, Frame, JSON, List, PROTOBUF_OR_JSON};
+use crate::decode::{Format, Frame, Items, JSON, List, PROTOBUF_OR_JSON};
 
 const BATCH: usize = 512;
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
@@ -152,11 +152,11 @@ impl Watcher {
         self.unserved = false;
         self.batch.push(Change::ListStarted(kind));
         let mut list = List::new(reply.format);
-        let mut count = 0;
+        let (mut items, mut count) = (Items::new(reply.format, kind, self.detail), 0);
         while reply.read_more().await? {
             while let Some(item) = list.next_item(&mut reply.buffer)? {
-                match reply.format.object(kind, &item, self.detail) {
-                    Some((object, _)) => self.push(Change::Upsert(object)).await,
+                match items.decode(&item) {
+                    Some(object) => self.push(Change::Upsert(object)).await,
                     None => tracing::warn!("passed over a {} that has no name", kind.name),
                 }
                 count += 1;

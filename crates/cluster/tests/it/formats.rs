@@ -2,10 +2,12 @@
 
 use anyhow::Result;
 use bellows_cluster::{Connection, Kubernetes, Reporting};
+use bellows_core::cluster::Cluster;
 use bellows_core::pod::Detail;
 use bellows_core::{Change, Kind, Object};
 use bellows_testkit::objects::{self, With};
 use bellows_testkit::{ControlPlane, path_of};
+use futures::StreamExt;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
@@ -166,5 +168,40 @@ pub async fn protobuf_and_json_give_the_same_model(
             assert!(listed.iter().all(|object| stored.contains(object)));
         }
     }
+    replicas_are_listed_alike(plane, &protobuf, &json).await
+}
+
+/// Compact lists take a short cut from one replica to the next.
+async fn replicas_are_listed_alike(
+    plane: &ControlPlane,
+    protobuf: &Kubernetes,
+    json: &Kubernetes,
+) -> Result<()> {
+    let statuses = statuses();
+    for index in 0..4 * statuses.len() {
+        let (token, scratch) = (format!("token-{index}"), format!("scratch-{}", index / 3));
+        let volumes = json!([{"name": token, "projected": {"sources": [{"configMap": {"name": "ca"}}]}},
+            {"name": scratch, "emptyDir": {}}]);
+        let mut pod = objects::pod(&format!("replica-{index:02}"), "250m", "1Gi")
+            .with(json!({"spec": {"nodeName": format!("n{index}"), "volumes": volumes}}));
+        pod["spec"]["containers"][0]["volumeMounts"] =
+            json!([{"name": token, "mountPath": "/token"}]);
+        let path = path_of(&plane.api().create(&pod).await?)?;
+        plane
+            .api()
+            .patch(&format!("{path}/status"), &json!({"status": statuses[index / 4]}))
+            .await?;
+    }
+    let mut lists = Vec::new();
+    for cluster in [protobuf, json] {
+        let changes = cluster
+            .watch(vec![(&Kind::POD).into()], Detail::Compact)
+            .flat_map(futures::stream::iter);
+        let listed =
+            changes.take_while(|it| std::future::ready(!matches!(it, Change::ListEnded(_))));
+        lists.push(listed.collect::<Vec<_>>().await);
+    }
+    assert!(lists[0].len() > 4 * statuses.len());
+    assert_eq!(lists[0], lists[1]);
     Ok(())
 }
