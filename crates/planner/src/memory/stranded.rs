@@ -1,5 +1,5 @@
-//! Notices when a drain's pod found no place after all and had a node bought for it. Ties and races
-//! in the scheduler can do that, and without a growing pause it would repeat for ever.
+//! Notices when a drain led to a purchase after all: its pod found no place, or preempted another.
+//! Ties and races in the scheduler can do that, and without a growing pause it would repeat for ever.
 
 use std::time::Duration;
 
@@ -22,19 +22,15 @@ impl Stranded {
     }
 
     pub(crate) fn bought_for(&mut self, pod: &Pod, now: Time, settings: &Settings) {
-        // A successor may appear only once its pod has stopped.
-        let grace = Duration::from_secs(pod.class.grace_seconds.clamp(0, 3600).unsigned_abs());
-        if self
-            .moved
-            .remove(&pod.class)
-            .is_some_and(|at| now.since(at) < grace + Duration::from_secs(60))
-        {
+        let may_be_the_cause = |class: &Interned<PodClass>, at: &mut Time| {
+            let may_have_preempted =
+                class.preempts && class.priority > pod.class.priority && pod.created >= *at;
+            (*class == pod.class || may_have_preempted) && now.since(*at) < shows_within(class)
+        };
+        for (class, _) in self.moved.extract_if(may_be_the_cause) {
             let (previous, first) =
-                (self.pauses.get(&pod.class).copied(), settings.health.initial_backoff);
-            self.pauses.insert(
-                pod.class.clone(),
-                Backoff::after(previous, now, first, LONGEST_DRAIN_PAUSE),
-            );
+                (self.pauses.get(&class).copied(), settings.health.initial_backoff);
+            self.pauses.insert(class, Backoff::after(previous, now, first, LONGEST_DRAIN_PAUSE));
         }
     }
 
@@ -44,7 +40,12 @@ impl Stranded {
     }
 
     pub(crate) fn forget_old(&mut self, now: Time) {
-        self.moved.retain(|_, at| now.since(*at) < LONGEST_DRAIN_PAUSE);
+        self.moved.retain(|class, at| now.since(*at) < shows_within(class));
         self.pauses.retain(|_, pause| now.since(pause.until()) < LONGEST_DRAIN_PAUSE);
     }
+}
+
+/// How long after a drain began its effects may show. A successor may appear only once its pod has stopped.
+fn shows_within(class: &PodClass) -> Duration {
+    Duration::from_secs(class.grace_seconds.clamp(0, 3600).unsigned_abs() + 60)
 }
