@@ -44,6 +44,11 @@ fn a_dump_alone_is_enough() {
 }
 
 #[test]
+fn a_plan_prints_its_recorded_output() {
+    crate::recorded("plan.txt", &printed(&format!("plan {ALL}"), ""));
+}
+
+#[test]
 fn a_removal_shows_its_evictions_and_what_it_saves() {
     let plan = document(&format!("plan {ALL} --scale-down-unneeded-time=0s"), "");
     let expected = json!([{"node": "spare", "group": "small", "reason": "Underutilized",

@@ -30,3 +30,18 @@ fn bellows(arguments: &[&str]) -> Result<String, String> {
     let text = |bytes| String::from_utf8(bytes).unwrap();
     if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
 }
+
+/// Compares output with `tests/recorded/NAME`. `BELLOWS_UPDATE_RECORDED=1` rewrites that file.
+fn recorded(name: &str, actual: &str) {
+    let path = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/recorded").join(name);
+    if std::env::var_os("BELLOWS_UPDATE_RECORDED").is_some() {
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(&path, actual).unwrap();
+    }
+    let expected = std::fs::read_to_string(&path).unwrap_or_default();
+    assert!(
+        path.exists() && actual == expected,
+        "tests/recorded/{name} has:\n{expected}\nbut the output is:\n{actual}\n\
+         If that is right, run the test again with BELLOWS_UPDATE_RECORDED=1."
+    );
+}
