@@ -1,6 +1,7 @@
 //! `bellows plan`, `explain` and `snapshot`: three views of one plan. They write nothing.
 
 mod options;
+mod replan;
 mod study;
 
 use std::io::{self, BufWriter};

@@ -1,0 +1,31 @@
+//! Plans again from what a study has gathered. Nothing is read or asked a second time.
+
+use bellows_controller::{Briefing, Preview, Settings};
+use bellows_inspect::World;
+use bellows_scheduling::Snapshot;
+
+use super::Study;
+
+#[allow(dead_code, reason = "what-ifs and recommendations are about to use it")]
+impl Study {
+    /// A fresh copy of what the plan was made from, to change and to plan again, with `world` as the
+    /// cluster. It has no descheduler policy.
+    pub fn preview<'a>(&self, world: &World, settings: &'a Settings) -> Preview<'a> {
+        let mut snapshot =
+            Snapshot::new(self.snapshot.profiles().clone(), bellows_builder::filters());
+        world.fill(&mut snapshot);
+        let Briefing { verdicts, pass_verdicts, expander_answer, usage } = self.answers.clone();
+        Preview {
+            now: self.plan.time,
+            settings,
+            snapshot,
+            provider: self.provider.clone(),
+            state: self.state.clone(),
+            verdicts,
+            expander_answer,
+            policy: None,
+            usage,
+            pass_verdicts,
+        }
+    }
+}
