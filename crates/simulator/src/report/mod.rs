@@ -1,6 +1,5 @@
 //! What happened in a simulation.
 
-mod chart;
 mod html;
 mod text;
 mod violation;
@@ -12,7 +11,7 @@ use bellows_planner::Plan;
 use serde::{Serialize, Serializer};
 
 pub use html::Page;
-pub(crate) use text::{counted, printable};
+pub(crate) use text::counted;
 pub use violation::{Rule, Violation};
 
 /// The result of a simulation. It displays as text for people, with every detail under `{:#}`.
