@@ -7,11 +7,15 @@ use bellows_core::Pod;
 use bellows_core::provider::{GroupId, ProviderError};
 use bellows_descheduler::{Answer, Descheduling, Eviction};
 use bellows_planner::{Cleanup, Plan, Removal};
+use bellows_scheduling::Snapshot;
 
 /// Is told what the controller decides and how that turns out. It must not block.
 pub trait Observer: Send + Sync {
     /// A plan was made, in this time, and is about to be acted on.
     fn planned(&self, plan: &Plan, took: Duration);
+
+    /// The cluster that a plan was made from. No purchase is waiting to be sent.
+    fn observed(&self, _snapshot: &Snapshot, _plan: &Plan) {}
 
     /// Something ended, well or badly.
     fn happened(&self, outcome: &Outcome);

@@ -3,9 +3,11 @@
 //! A [`World`] gathers objects from a cluster and from files. The planner makes its one plan of
 //! that, and [`report`] shows it. Nothing is decided here.
 
+pub mod cost;
 mod groups;
 pub mod report;
 mod snapshot;
+mod words;
 mod world;
 
 pub use groups::limit_groups;

@@ -4,6 +4,7 @@
 //! undoes them before it returns.
 
 mod cluster_state;
+pub mod cost;
 mod demand;
 mod disruption;
 mod input;

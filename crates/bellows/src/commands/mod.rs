@@ -2,6 +2,7 @@
 
 mod check;
 mod completions;
+mod cost;
 mod deschedule;
 mod inspect;
 mod providers;
@@ -60,6 +61,12 @@ const COMMANDS: &[Command] = &[
         summary: "Show why a pod gets no node, or what keeps a node",
         run: inspect::explain,
         completions: inspect::completions,
+    },
+    Command {
+        name: "cost",
+        summary: "Show the hourly cost by namespace, workload, group or label, and what is idle",
+        run: cost::main,
+        completions: cost::completions,
     },
     Command {
         name: "snapshot",

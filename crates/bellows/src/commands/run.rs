@@ -39,6 +39,7 @@ pub fn main(arguments: &[String]) -> Result<()> {
         tracing::warn!("{warning}");
     }
     let metrics = Metrics::new(&config.controller.planner.limits, config.group_metrics)?;
+    metrics.split_cost_by_labels(&config.cost_labels);
     // A dry run plans the same removal again and again.
     if config.removal_latency && !config.controller.dry_run {
         metrics.track_removal_latency();
@@ -127,6 +128,10 @@ impl Observer for Monitor {
         if self.dry_run {
             self.metrics.planned_dry_run(plan);
         }
+    }
+
+    fn observed(&self, snapshot: &Snapshot, plan: &Plan) {
+        self.metrics.observed(snapshot, plan);
     }
 
     fn happened(&self, outcome: &Outcome) {

@@ -53,6 +53,7 @@ pub struct Config {
     pub address: Address,
     pub health: Patience,
     pub group_metrics: bool,
+    pub cost_labels: Vec<String>,
     pub removal_latency: bool,
     pub serve_last_plan: bool,
     config_file: Option<PathBuf>,

@@ -110,6 +110,8 @@ fn output() -> Topic<Config> {
             "The name of the status ConfigMap.";
         "emit-per-nodegroup-metrics" = "false", set!(group_metrics),
             "Publish each group's sizes, health and backoff as metrics.";
+        "cost-label" = "", push!(cost_labels),
+            "A pod label, such as `team`, by whose values the metric `label_hourly_cost` splits the bill.";
         "record-duplicated-events" = "false", Action::with(duplicated_events),
             "Send every event, and not one for each object and reason in 5 minutes.";
         "profiling" = "false", ignored(Bool), "There is no `/debug/pprof`: it profiles Go programs.";

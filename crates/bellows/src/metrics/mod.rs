@@ -1,5 +1,6 @@
 //! The `cluster_autoscaler_*` metrics, made from the controller's plans and their outcomes.
 
+mod cost;
 mod demands;
 mod descheduling;
 mod dry_run;
@@ -18,9 +19,10 @@ use bellows_controller::{Observer, Outcome};
 use bellows_core::provider::GroupId;
 use bellows_core::{Clock, keys};
 use bellows_planner::{
-    CleanupAction, Gpus, GroupReport, Limits, Notice, Obstacle, Plan, PriceSource, ScaleDown,
-    ScaleUpStatus, UnremovableReason,
+    CleanupAction, Gpus, GroupReport, Limits, Notice, Obstacle, Plan, ScaleDown, ScaleUpStatus,
+    UnremovableReason,
 };
+use bellows_scheduling::Snapshot;
 use parking_lot::Mutex;
 use prometheus::{CounterVec, GaugeVec, Registry, TextEncoder};
 
@@ -49,6 +51,7 @@ const REMOVAL_REASONS: [&str; 9] = [
 pub struct Metrics {
     registry: Registry,
     descheduling: DeschedulingMetrics,
+    cost: Mutex<cost::CostMetrics>,
     /// Locked so that a scrape never sees a plan half recorded.
     state: Mutex<State>,
 }
@@ -114,7 +117,12 @@ impl Metrics {
         let (quantiles, latency, gpus) = Default::default();
         let state =
             State { series, quantiles, latency, gpus, max_nodes: limits.max_nodes, per_group };
-        Ok(Self { registry, descheduling: DeschedulingMetrics::new()?, state: Mutex::new(state) })
+        let (descheduling, cost) = (DeschedulingMetrics::new()?, Mutex::default());
+        Ok(Self { registry, descheduling, cost, state: Mutex::new(state) })
+    }
+
+    pub fn split_cost_by_labels(&self, keys: &[String]) {
+        self.cost.lock().labels = keys.iter().map(Into::into).collect();
     }
 
     pub fn track_removal_latency(&self) {
@@ -158,6 +166,13 @@ impl Observer for Metrics {
                 Notice::ScaleUpTimedOut(group) => state.scale_up_failed(group, TIMEOUT),
                 _ => {}
             }
+        }
+    }
+
+    fn observed(&self, snapshot: &Snapshot, plan: &Plan) {
+        // A scrape does not wait for the pods to be walked.
+        if let Some(figures) = self.cost.lock().update(snapshot, plan) {
+            figures.publish(&self.state.lock().series);
         }
     }
 
@@ -215,11 +230,7 @@ impl State {
         set(&series.cluster_safe_to_autoscale, &[], plan.cluster.healthy);
         set(&series.cluster_cpu_current_cores, &[], plan.cluster.cpu as f64 / 1000.0);
         set(&series.cluster_memory_current_bytes, &[], plan.cluster.memory as f64);
-        series.hourly_cost.reset();
-        if let Some(cost) = plan.cluster.cost {
-            let source = if cost.source == PriceSource::Estimate { "estimate" } else { "prices" };
-            set(&series.hourly_cost, &[source], cost.hourly);
-        }
+        cost::observe_bill(plan, series);
         set(&series.pending_node_deletions, &[], nodes.being_deleted);
         for (state, count) in [
             ("ready", nodes.ready),

@@ -53,7 +53,12 @@ series! {
     GaugeVec node_group_healthiness [node_group] "1 if few enough of a group's nodes are unready.";
     GaugeVec node_group_backoff_status [node_group, reason] "1 while a group rests after a failure.";
     GaugeVec node_taints_count [r#type] "Taints on nodes, by key for Kubernetes' and the autoscaler's own.";
-    GaugeVec hourly_cost [source] "The price of an hour of the groups' nodes, and whether it is an estimate.";
+    GaugeVec hourly_cost [source] "The price of an hour of the groups' machines, and whether it is an estimate.";
+    GaugeVec namespace_hourly_cost [namespace] "The part of hourly_cost that a namespace's pods request.";
+    GaugeVec workload_hourly_cost [namespace, kind, workload] "The part of hourly_cost that a workload's pods request.";
+    GaugeVec node_group_hourly_cost [node_group] "The part of hourly_cost that the pods on a group's nodes request.";
+    GaugeVec label_hourly_cost [label, value] "The part of hourly_cost that the pods with one value of a --cost-label request.";
+    GaugeVec idle_hourly_cost [node_group] "The part of hourly_cost that no pod requests.";
     GaugeVec last_removal_hourly_saving [reason] "What the latest removal saves an hour, net of its replacements.";
     CounterVec removal_hourly_savings_total [reason] "The same, added up over all removals that saved.";
     GaugeVec demands_count [kind, state] "ProvisioningRequests, gangs that have yet to start, and CapacityBuffers.";

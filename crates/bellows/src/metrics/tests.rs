@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::*;
 
-fn group(id: &str, gpus: Option<Gpus>) -> GroupReport {
+pub(super) fn group(id: &str, gpus: Option<Gpus>) -> GroupReport {
     GroupReport {
         id: id.into(),
         min_size: 1,
@@ -45,7 +45,7 @@ fn command(reason: RemovalReason, stage: Stage) -> CommandReport {
     CommandReport { node: Arc::default(), reason, cause: None, stage, waits_for: String::new() }
 }
 
-fn assert_shows(metrics: &Metrics, lines: &[&str]) {
+pub(super) fn assert_shows(metrics: &Metrics, lines: &[&str]) {
     let text = metrics.render().unwrap();
     for line in lines {
         assert!(text.contains(&format!("\ncluster_autoscaler_{line}\n")), "no {line} in\n{text}");

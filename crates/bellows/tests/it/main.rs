@@ -7,9 +7,11 @@ mod answers;
 mod batch;
 mod command_line;
 mod completions;
+mod cost;
 mod deschedule;
 mod deschedule_start;
 mod devices;
+mod dump;
 mod inspect;
 #[cfg(feature = "kwok")]
 mod read_only;

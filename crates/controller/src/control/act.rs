@@ -58,6 +58,7 @@ impl Control {
             self.act(&plan);
         }
         if plan.scale_ups.is_empty() || self.settings.dry_run {
+            self.observer.observed(&self.snapshot, &plan);
             self.deschedule_if_due(&plan);
         }
     }

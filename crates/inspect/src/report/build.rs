@@ -39,7 +39,7 @@ impl PlanDocument {
             time: plan.time.to_string(),
             assumptions: assumptions.to_vec(),
             healthy: plan.cluster.healthy,
-            cost: cost(plan, &scale_down, &owners),
+            cost: cost(plan, &scale_down),
             groups: plan.groups.iter().map(group).collect(),
             scale_ups: plan.scale_ups.iter().map(|it| scale_up(it, &running)).collect(),
             removals: scale_down.removals.iter().map(removal).collect(),
@@ -70,18 +70,19 @@ fn is_estimated(group: &GroupReport) -> bool {
     group.price.is_none_or(|price| price.source == PriceSource::Estimate)
 }
 
-fn cost(plan: &Plan, scale_down: &planner::ScaleDown, owners: &Owners) -> Cost {
-    let price = |group: &GroupReport| group.price.map_or(0.0, |price| price.hourly);
-    let price_of = |node: &Sym| owners.get(node).map_or(0.0, |group| price(group));
-    let (mut now, mut after, mut estimated) = (0.0, 0.0, false);
+fn cost(plan: &Plan, scale_down: &planner::ScaleDown) -> Cost {
+    let (bill, nodes) = (&plan.cluster.bill, plan.cluster.bill.by_node());
+    let price_of = |node: &Sym| nodes.get(node).map_or(0.0, |item| item.hourly);
+    let (now, mut estimated) = (bill.hourly(), bill.is_estimated());
+    let mut after = now;
     for group in &plan.groups {
-        let bought = plan.scale_ups.iter().filter(|it| it.group == group.id).map(|it| it.count);
+        let bought = plan.scale_ups.iter().filter(|it| it.group == group.id);
+        let bought: f64 = bought.map(|it| f64::from(it.count)).sum();
         let given_up = plan.cleanups.iter().filter(|it| it.group == group.id);
-        let grown = group.target_size.saturating_add(bought.sum());
-        let size = grown.saturating_sub(given_up.map(|it| cleanup(it).count).sum());
-        now += f64::from(group.target_size) * price(group);
-        after += f64::from(size) * price(group);
-        estimated |= grown > 0 && is_estimated(group);
+        let given_up: u32 = given_up.map(|it| it.action.count()).sum();
+        let added = bought - f64::from(given_up.min(group.target_size));
+        after += added * group.price.map_or(0.0, |price| price.hourly);
+        estimated |= bought > 0.0 && is_estimated(group);
     }
     after -= scale_down.removals.iter().map(|it| price_of(&it.node.name)).sum::<f64>();
     let replaced = scale_down.replacements.iter().flat_map(|it| &it.nodes);

@@ -24,6 +24,7 @@ pub use explain_object::kinds_named;
 pub use reasons::{
     CleanupKind, CommandStage, DemandReason, KeptReason, ObstacleReason, PendingReason, RemovalKind,
 };
+pub(crate) use text::section;
 pub use warnings::warnings;
 
 /// What the autoscaler would do now, and why nothing more.

@@ -14,7 +14,11 @@ use super::{
 const MOST_NAMES: usize = 3;
 const MOST_LINES: usize = 20;
 
-fn section(f: &mut Formatter, title: &str, lines: impl IntoIterator<Item = String>) -> fmt::Result {
+pub(crate) fn section(
+    f: &mut Formatter,
+    title: &str,
+    lines: impl IntoIterator<Item = String>,
+) -> fmt::Result {
     for (index, line) in lines.into_iter().enumerate() {
         if index == 0 {
             writeln!(f, "\n{title}")?;

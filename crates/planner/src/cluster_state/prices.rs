@@ -2,10 +2,10 @@
 
 use bellows_core::{Node, Resources, Sym, keys};
 
-use super::GroupState;
 use super::devices::{CLAIMED_GPUS, capacity_with_devices};
 use super::learning::is_same_machine;
-use crate::plan::{Price, PriceSource};
+use super::{ClusterState, GroupState};
+use crate::plan::{Bill, BillItem, Price, PriceSource};
 use crate::settings::PriceList;
 
 // Hourly list prices of a general-purpose cloud machine, in dollars. Only their ratios affect a choice.
@@ -14,6 +14,31 @@ const PER_GIB: f64 = 0.004_446;
 const PER_GPU: f64 = 0.7;
 /// Clouds advertise 60 to 90% off for spot machines. This is the cautious end.
 const SPOT_SHARE: f64 = 0.4;
+
+impl ClusterState<'_> {
+    pub(super) fn bill(&self) -> Bill {
+        let mut items = Vec::with_capacity(self.members.len());
+        for (index, group) in self.groups.iter().enumerate() {
+            let is_real = group.has_real_price();
+            let running = self.members_of(index).filter(|it| !it.is_being_deleted());
+            items.extend(running.map(|member| BillItem {
+                group: index,
+                node: Some(member.node.name.clone()),
+                machines: 1,
+                hourly: member.hourly,
+                estimated: is_real != member.is_priced_like_its_group,
+            }));
+            items.extend((group.without_node > 0).then(|| BillItem {
+                group: index,
+                node: None,
+                machines: group.without_node,
+                hourly: group.hourly() * f64::from(group.without_node),
+                estimated: !is_real,
+            }));
+        }
+        Bill { items }
+    }
+}
 
 impl GroupState<'_> {
     /// The price of its next node.
@@ -84,6 +109,14 @@ impl ResourceWeights {
             }
         }
         weights
+    }
+
+    /// What a node's CPU, memory and GPUs are each worth for an hour.
+    pub(crate) fn parts(node: &Node) -> [f64; 3] {
+        let capacity = capacity_with_devices(node);
+        let cpu = capacity.cpu as f64 / 1000.0 * PER_CORE;
+        let gpus = capacity.extended().iter().filter(|(name, _)| is_gpu(name));
+        [cpu, cpu_and_memory(&capacity) - cpu, gpus.map(|it| it.1 as f64 * PER_GPU).sum()]
     }
 
     /// What these amounts are worth for an hour.

@@ -1,11 +1,12 @@
 //! Writes the state of the cluster and its groups to the plan.
 
 use super::{ClusterState, GroupState, NodeState};
-use crate::plan::{ClusterReport, Gpus, GroupReport, Plan, Price, PriceSource};
+use crate::plan::{ClusterReport, Gpus, GroupReport, Plan};
 
 impl ClusterState<'_> {
     pub(super) fn report(&self, plan: &mut Plan) {
-        let mut report = ClusterReport { healthy: self.healthy, ..ClusterReport::default() };
+        let mut report =
+            ClusterReport { healthy: self.healthy, bill: self.bill(), ..ClusterReport::default() };
         for member in &self.members {
             member.state.count_in(&mut report.nodes);
             if member.state == NodeState::Gone {
@@ -14,13 +15,6 @@ impl ClusterState<'_> {
             }
             report.cpu = report.cpu.saturating_add(member.node.capacity.cpu);
             report.memory = report.memory.saturating_add(member.node.capacity.memory);
-            if let Some(price) = member.group.and_then(|group| self.groups[group].price) {
-                let cost = report.cost.get_or_insert(Price { hourly: 0.0, ..price });
-                cost.hourly += member.hourly;
-                if price.source == PriceSource::Estimate {
-                    cost.source = price.source;
-                }
-            }
         }
         for group in &self.groups {
             report.nodes.unregistered += group.counts.unregistered;

@@ -19,7 +19,9 @@ use crate::settings::RemovalReason;
 pub use commands::{CommandReport, Stage};
 pub use demands::{DemandReport, DemandState, QuotaReport};
 pub use pending::{Obstacle, PendingPods, ScaleUpStatus};
-pub use report::{BackoffReport, ClusterReport, Gpus, GroupReport, NodeCounts, Price, PriceSource};
+pub use report::{
+    BackoffReport, Bill, BillItem, ClusterReport, Gpus, GroupReport, NodeCounts, Price, PriceSource,
+};
 pub use unremovable::{Blocker, UnremovableReason, Wait};
 
 /// What to do now, and why nothing more.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use bellows_core::provider::{Failure, GroupId};
 use bellows_core::{Node, Sym, Time, keys};
+use rustc_hash::FxHashMap;
 
 /// The cluster as a whole.
 #[derive(Debug, Clone, Default)]
@@ -16,8 +17,47 @@ pub struct ClusterReport {
     pub cpu: i64,
     /// The memory capacity of its nodes, in bytes.
     pub memory: i64,
-    /// The hourly price of the groups' nodes. It is an estimate if any of their prices is.
-    pub cost: Option<Price>,
+    /// What the groups' machines cost.
+    pub bill: Bill,
+}
+
+/// The machines that are paid for: those that the groups have, or have been asked for.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Bill {
+    /// One for each node, and one for each group's machines that have no node yet.
+    pub items: Vec<BillItem>,
+}
+
+/// One node, or the machines of a group that have none.
+#[derive(Debug, Clone, PartialEq)]
+pub struct BillItem {
+    /// An index into the plan's groups.
+    pub group: usize,
+    /// The node's name.
+    pub node: Option<Sym>,
+    /// How many machines.
+    pub machines: u32,
+    /// The price of an hour of them all. It is zero if nothing is known of their group.
+    pub hourly: f64,
+    /// Whether that is an estimate, or is missing.
+    pub estimated: bool,
+}
+
+impl Bill {
+    /// The price of an hour.
+    pub fn hourly(&self) -> f64 {
+        self.items.iter().fold(0.0, |sum, item| sum + item.hourly)
+    }
+
+    /// Whether any price is an estimate, or is missing.
+    pub fn is_estimated(&self) -> bool {
+        self.items.iter().any(|item| item.estimated)
+    }
+
+    /// The items of the nodes, by name.
+    pub fn by_node(&self) -> FxHashMap<&Sym, &BillItem> {
+        self.items.iter().filter_map(|item| Some((item.node.as_ref()?, item))).collect()
+    }
 }
 
 /// One node group.

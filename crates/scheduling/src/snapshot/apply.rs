@@ -42,6 +42,17 @@ impl Snapshot {
     /// Takes in one step of a watch, and says whether it changed anything. It ends the life of every
     /// [`Query`](crate::Query), and first undoes any trial that is still open.
     pub fn apply(&mut self, change: Change) -> bool {
+        let changed = self.take_in(change);
+        self.revision += u64::from(changed);
+        changed
+    }
+
+    /// Rises with each step that changes something.
+    pub fn revision(&self) -> u64 {
+        self.revision
+    }
+
+    fn take_in(&mut self, change: Change) -> bool {
         self.rollback(Mark::REALITY);
         let unbound = self.pods.unbound_count();
         self.index.take_if(|index| index.is_mostly_unused(self.nodes.count(), unbound));

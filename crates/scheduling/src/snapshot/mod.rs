@@ -46,6 +46,7 @@ pub struct Snapshot {
     /// Pods whose node is not known, by its name.
     orphans: FxHashMap<Sym, Vec<Arc<Pod>>>,
     generations: apply::Generations,
+    revision: u64,
     log: Vec<trial::Undo>,
 }
 
@@ -72,6 +73,7 @@ impl Snapshot {
             pods: Pods::default(),
             orphans: FxHashMap::default(),
             generations: apply::Generations::default(),
+            revision: 0,
             log: Vec::new(),
         }
     }

@@ -12,7 +12,7 @@ use bellows_scheduling::Snapshot;
 
 use super::print;
 use crate::flags::{UsageError, wants_help};
-pub(super) use options::Options;
+pub(super) use options::{Options, completions_with, help_with};
 pub(super) use study::Study;
 
 const PLAN: &str = "Usage: bellows plan [-f FILE]... [FLAGS]\n\n\

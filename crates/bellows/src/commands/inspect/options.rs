@@ -61,17 +61,60 @@ fn output(options: &mut Options, text: &str) -> Result<(), String> {
     is_known.then_some(()).ok_or_else(|| format!("{text:?} is no format; give text or json"))
 }
 
+const MORE: &str =
+    "It takes the autoscaler's flags too (see `bellows --help`), and changes nothing.\n";
+
 pub fn help(usage: &str) -> String {
-    let more = "It takes the autoscaler's flags too (see `bellows --help`), and changes nothing.\n";
-    Table::new(vec![own_flags()]).help(&format!("{usage}{more}"))
+    Table::new(vec![own_flags()]).help(&format!("{usage}{MORE}"))
+}
+
+fn topics() -> Vec<Topic<Options>> {
+    let within = |topic: Topic<Config>| topic.within(|options: &mut Options| &mut options.config);
+    config::topics().into_iter().map(within).chain([own_flags()]).collect()
 }
 
 pub fn table() -> Table<Options> {
-    let within = |topic: Topic<Config>| topic.within(|options: &mut Options| &mut options.config);
-    Table::new(config::topics().into_iter().map(within).chain([own_flags()]).collect())
+    Table::new(topics())
+}
+
+/// A command's own flags, and those of the shared ones whose names they do not take.
+fn joined<Own: 'static>(own: Topic<Own>, shared: Vec<Topic<Options>>) -> Table<(Options, Own)> {
+    let names: Vec<_> = own.flags.iter().map(|flag| flag.name).collect();
+    let shared = shared.into_iter().map(|mut topic| {
+        topic.flags.retain(|flag| !names.contains(&flag.name));
+        topic.within(|both: &mut (Options, Own)| &mut both.0)
+    });
+    let own = own.within(|both: &mut (Options, Own)| &mut both.1);
+    Table::new([own].into_iter().chain(shared).collect())
+}
+
+pub fn help_with<Own: 'static>(usage: &str, own: Topic<Own>) -> String {
+    joined(own, vec![own_flags()]).help(&format!("{usage}{MORE}"))
+}
+
+pub fn completions_with<Own: 'static>(own: Topic<Own>) -> Vec<clap::Arg> {
+    joined(own, topics()).completions()
 }
 
 impl Options {
+    /// For a command with flags of its own, which may replace shared ones such as `--output`.
+    pub fn parse_with<Own: Default + 'static>(
+        arguments: &[String],
+        own: Topic<Own>,
+    ) -> Result<(Self, Own), UsageError> {
+        let names: Vec<_> = own.flags.iter().map(|flag| flag.name).collect();
+        let mut both = <(Self, Own)>::default();
+        let mut given = joined(own, topics()).parse(arguments, &mut both)?;
+        // The shared flags are parsed apart, since a snapshot has them parsed once more.
+        let shared = given.values.iter().filter(|(name, _)| !names.contains(name));
+        let words: Vec<_> = shared.map(|(name, value)| format!("--{name}={value}")).collect();
+        let mut options = Self::parse(&words)?;
+        given.warnings.retain(|warning| !options.given.warnings.contains(warning));
+        options.given.warnings.extend(given.warnings);
+        options.given.operands = given.operands;
+        Ok((options, both.1))
+    }
+
     pub fn parse(arguments: &[String]) -> Result<Self, UsageError> {
         let mut options = Self { arguments: arguments.to_vec(), ..Self::default() };
         options.given = table().parse(arguments, &mut options)?;
