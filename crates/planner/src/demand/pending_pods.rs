@@ -44,14 +44,14 @@ pub(super) fn demand(
         let domain = cluster.gangs.domains.get(&pod.uid);
         let confined =
             domain.and_then(|(key, value)| within(std::slice::from_ref(pod), key, value).pop());
-        // With its key beside it, sorting reads no pod again.
-        pods.push((
-            (pod.created, pod.uid),
-            status.map(Box::new),
-            confined.unwrap_or_else(|| pod.clone()),
-        ));
+        pods.push((pod.created, status.map(Box::new), confined.unwrap_or_else(|| pod.clone())));
     }
-    pods.sort_unstable_by_key(|(key, ..)| *key);
+    // Pods of one second go by name, as they were listed, so that later passes read memory in order.
+    pods.sort_by(|(a_created, _, a), (b_created, _, b)| {
+        a_created
+            .cmp(b_created)
+            .then_with(|| (a.namespace(), &a.name).cmp(&(b.namespace(), &b.name)))
+    });
     let pods = pods.into_iter().filter_map(|(_, status, pod)| {
         status.map(|status| plan.set_aside(&pod, *status)).is_none().then_some(pod)
     });

@@ -77,9 +77,11 @@ pub(crate) fn plan(
     }
 
     let is_about_to_land = |pod: &Pod| !pod.unschedulable && !input.is_unschedulable(pod);
-    let consumers = snapshot.unbound_pods().filter(|pod| waits_for_request(pod, snapshot, input));
-    let consumers: FxHashSet<_> =
-        consumers.filter(|_| input.settings.demand.requests).map(|pod| pod.uid).collect();
+    let mut consumers = FxHashSet::default();
+    if input.settings.demand.requests {
+        let waiting = snapshot.unbound_pods().filter(|pod| waits_for_request(pod, snapshot, input));
+        consumers.extend(waiting.map(|pod| pod.uid));
+    }
     let mut placer = cluster.placer(snapshot, |_| 0);
     cluster.add_upcoming(&mut placer, |_| true);
     // Their successors are demand, and so need no reservation.
@@ -126,8 +128,12 @@ impl Provisioner<'_, '_, '_> {
         let has_buffers = demands.iter().any(is_spare);
         for Demand { nodes, pods, all_or_nothing, owner, .. } in demands {
             let Some(owner) = owner else {
-                let left = self.meet(&nodes, pods);
-                if has_buffers && !left.is_empty() {
+                let served = self.meet(&nodes, pods);
+                let unplaced = served.iter().flat_map(|it| &it.pods[it.placements.len()..]);
+                let left: Vec<_> =
+                    if has_buffers { unplaced.cloned().collect() } else { Vec::new() };
+                self.served.extend(served);
+                if !left.is_empty() {
                     self.ask_buffers_to_yield(left, false, input.now);
                 }
                 continue;
@@ -171,9 +177,8 @@ impl Provisioner<'_, '_, '_> {
         }
     }
 
-    /// Orders nodes for a demand that has no owner, writes the status of its pods, and returns those
-    /// that get no room.
-    fn meet(&mut self, nodes: &[(usize, u32)], pods: Vec<Arc<Pod>>) -> Vec<Arc<Pod>> {
+    /// Orders nodes for a demand that has no owner, and writes the status of its pods.
+    fn meet(&mut self, nodes: &[(usize, u32)], pods: Vec<Arc<Pod>>) -> Vec<PodEquivalenceGroup> {
         let (placer, Decision { plan, observed, .. }) = (&mut self.placer, &mut *self.decision);
         let mut pods = equivalence::group(pods, placer, |pod, status| plan.set_aside(pod, status));
         mispredictions::hold_back(&mut pods, placer, observed, plan);
@@ -182,10 +187,7 @@ impl Provisioner<'_, '_, '_> {
         purchase.grow(nodes);
         purchase.use_existing_room(Some(observed));
         buy(&mut purchase, true, self.cluster, self.decision);
-        let served = purchase.finish(&mut self.decision.plan);
-        let left = served.iter().flat_map(|it| &it.pods[it.placements.len()..]).cloned().collect();
-        self.served.extend(served);
-        left
+        purchase.finish(&mut self.decision.plan)
     }
 }
 
