@@ -4,6 +4,7 @@ mod audit;
 mod bench;
 mod conformance;
 mod demo;
+mod image;
 mod matrix;
 mod provider;
 mod test;
@@ -25,6 +26,8 @@ enum Task {
     Test(test::Args),
     /// Run Bellows on a local control plane, until Ctrl-C
     Demo,
+    /// Build an OCI image, with its SBOM and checksums, under target/image
+    Image(image::Args),
     /// Install a pinned program under target/tools, and print its folder
     Tools(tools::Args),
     /// Compare the scheduling model with a real kube-scheduler
@@ -64,6 +67,7 @@ fn run(task: Task) -> Result<()> {
     match task {
         Task::Test(args) => test::run(&workspace, &args),
         Task::Demo => demo::run(&workspace),
+        Task::Image(args) => image::run(&workspace, &args),
         Task::Tools(args) => tools::run(&workspace, &args),
         Task::Conformance(args) => conformance::run(&workspace, &args),
         Task::Bench(args) => bench::run(&workspace, &args),

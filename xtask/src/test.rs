@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use cargo_metadata::Message;
 
 use crate::tools::{self, Tool};
 use crate::workspace::{BINARY, Run, Workspace};
@@ -41,6 +40,8 @@ pub fn run(workspace: &Workspace, args: &Args) -> Result<()> {
     for (is_needed, variable, tool, program) in [
         (features.contains(&"aws"), "BELLOWS_MOTO_SERVER", Tool::Moto, "moto_server"),
         (features.contains(&"gce"), "BELLOWS_GCE_DISCOVERY", Tool::GceDiscovery, "compute.v1.json"),
+        (tests_binary, "BELLOWS_CRANE", Tool::Crane, "crane"),
+        (tests_binary, "BELLOWS_KUBECTL", Tool::Kubectl, "kubectl"),
         (tests_binary, "BELLOWS_HELM", Tool::Helm, "helm"),
     ] {
         if is_needed {
@@ -53,6 +54,7 @@ pub fn run(workspace: &Workspace, args: &Args) -> Result<()> {
     }
 
     if tests_binary {
+        command.env("BELLOWS_IMAGE", crate::image::build(workspace, &["kwok"], "dev")?);
         command.envs(tools::browser()?.map(|path| ("BELLOWS_BROWSER", path)));
     }
 
@@ -83,21 +85,10 @@ pub fn run(workspace: &Workspace, args: &Args) -> Result<()> {
 
 /// Builds the binary and returns a copy, which no later build with other features replaces.
 pub fn build_binary(workspace: &Workspace, selection: &[&str], copy: &str) -> Result<PathBuf> {
-    let mut build = workspace.cargo();
-    build.args(["build", "--locked", "--bins", "--message-format=json-render-diagnostics"]);
-    let messages = build.args(selection).read()?;
-    let built = Message::parse_stream(messages.as_bytes()).find_map(|message| match message {
-        Ok(Message::CompilerArtifact(built))
-            if built.target.name == BINARY && !built.profile.test =>
-        {
-            built.executable
-        }
-        _ => None,
-    });
-    let built = built.context("cargo built no bellows binary")?;
+    let built = workspace.build("build", &[&["--bins"], selection].concat())?;
     let copy = workspace.target().join(copy);
     std::fs::copy(&built, &copy)
-        .with_context(|| format!("cannot copy {built} to {}", copy.display()))?;
+        .with_context(|| format!("cannot copy {} to {}", built.display(), copy.display()))?;
     Ok(copy)
 }
 

@@ -5,8 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, ensure};
-use cargo_metadata::{Metadata, MetadataCommand, Package};
+use anyhow::{Context, Result, bail, ensure};
+use cargo_metadata::{Message, Metadata, MetadataCommand, Package};
+use sha2::{Digest, Sha256};
 
 /// The package of the binary.
 pub const BINARY: &str = "bellows";
@@ -49,6 +50,33 @@ impl Workspace {
     pub fn features(&self) -> Result<Vec<&str>> {
         let names = self.member(BINARY)?.features.keys().map(String::as_str);
         Ok(names.filter(|name| *name != "default").collect())
+    }
+
+    /// The names in a `--features`, which must be the binary's.
+    pub fn known_features<'a>(&self, chosen: &'a [String]) -> Result<Vec<&'a str>> {
+        let chosen: Vec<_> =
+            chosen.iter().map(String::as_str).filter(|it| !it.is_empty()).collect();
+        let known = self.features()?;
+        if let Some(name) = chosen.iter().find(|name| !known.contains(name)) {
+            bail!("--features: {name:?} is not one of {}", known.join(", "));
+        }
+        Ok(chosen)
+    }
+
+    /// Runs a cargo command that builds the binary, and returns where that is.
+    pub fn build(&self, subcommand: &str, arguments: &[&str]) -> Result<PathBuf> {
+        let mut build = self.cargo();
+        build.args([subcommand, "--locked", "--message-format=json-render-diagnostics"]);
+        let messages = build.args(arguments).read()?;
+        let built = Message::parse_stream(messages.as_bytes()).find_map(|message| match message {
+            Ok(Message::CompilerArtifact(built))
+                if built.target.name == BINARY && !built.profile.test =>
+            {
+                built.executable
+            }
+            _ => None,
+        });
+        Ok(built.context("cargo built no bellows binary")?.into())
     }
 
     pub fn cargo(&self) -> Command {
@@ -106,9 +134,13 @@ pub fn read(path: &Path) -> Result<String> {
 }
 
 /// Creates the file's folder too.
-pub fn write(path: &Path, text: &str) -> Result<()> {
+pub fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
     let folder = path.parent().map_or(Ok(()), fs::create_dir_all);
     folder
-        .and_then(|()| fs::write(path, text))
+        .and_then(|()| fs::write(path, contents))
         .with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub fn sha256(bytes: &[u8]) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -30,12 +30,7 @@ pub struct Args {
 pub fn run(workspace: &Workspace, args: &Args) -> Result<()> {
     let (features, builds) = match &args.features {
         Some(chosen) => {
-            let chosen: Vec<_> =
-                chosen.iter().map(String::as_str).filter(|name| !name.is_empty()).collect();
-            let known = workspace.features()?;
-            if let Some(name) = chosen.iter().find(|name| !known.contains(name)) {
-                bail!("--features: {name:?} is not one of {}", known.join(", "));
-            }
+            let chosen = workspace.known_features(chosen)?;
             (chosen.clone(), vec![chosen])
         }
         None => (workspace.features()?, power_set(&workspace.features()?)),
@@ -61,12 +56,17 @@ pub fn run(workspace: &Workspace, args: &Args) -> Result<()> {
     println!("the audit passed; feature combinations checked: {}", builds.len());
 
     if let Some(path) = &args.sbom {
-        let graph = Graph::resolve(workspace, &features, args.target.as_deref())?;
-        let lockfile = workspace::read(&workspace.root().join("Cargo.lock"))?;
-        workspace::write(path, &format!("{:#}\n", sbom::document(&graph, &features, &lockfile)?))?;
-        println!("wrote {} crates to {}", graph.0.len(), path.display());
+        workspace::write(path, &sbom(workspace, &features, args.target.as_deref())?)?;
+        println!("wrote {}", path.display());
     }
     Ok(())
+}
+
+/// The crates of the build with these features, as a CycloneDX file.
+pub fn sbom(workspace: &Workspace, features: &[&str], target: Option<&str>) -> Result<String> {
+    let graph = Graph::resolve(workspace, features, target)?;
+    let lockfile = workspace::read(&workspace.root().join("Cargo.lock"))?;
+    Ok(format!("{:#}\n", sbom::document(&graph, features, &lockfile)?))
 }
 
 /// Smallest first.

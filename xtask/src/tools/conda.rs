@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use rattler_conda_types::{Channel, ChannelConfig, Subdir};
-use sha2::{Digest, Sha256};
+
+use crate::workspace::sha256;
 
 /// One file of the channel's `linux-64` folder.
 #[derive(Debug)]
@@ -53,7 +54,7 @@ async fn download(url: &str) -> Result<Vec<u8>> {
 }
 
 fn unpack(package: &Package, bytes: &[u8], bin: &Path) -> Result<()> {
-    let digest: String = Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect();
+    let digest = sha256(bytes);
     ensure!(digest == package.sha256, "its SHA-256 is {digest}, not the pinned {}", package.sha256);
     match package.file.strip_suffix(".conda") {
         Some(stem) => {

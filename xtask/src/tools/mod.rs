@@ -28,6 +28,8 @@ pub enum Tool {
     #[value(name = "kubernetes-1.34")]
     Kubernetes134,
     Helm,
+    Crane,
+    Kubectl,
     Moto,
     GceDiscovery,
     CargoDeny,

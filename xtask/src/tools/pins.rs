@@ -47,6 +47,16 @@ pub fn source(tool: Tool) -> Source {
             sha256: "fe3c66055645592d83f85603ad03392cb1df5fa205786f6b3dd5e8548009a899",
             programs: &["helm"],
         }]),
+        Tool::Crane => Source::Conda(&[Package {
+            file: "crane-0.21.6-hfc2019e_0.conda",
+            sha256: "9ea6c7b64f5599813539a0c28f8a1359efe8fc05ac32fdc30793e0d5927d6ae9",
+            programs: &["crane"],
+        }]),
+        Tool::Kubectl => Source::Conda(&[Package {
+            file: "kubernetes-client-1.34.3-h6950dcc_0.conda",
+            sha256: "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e",
+            programs: &["kubectl"],
+        }]),
         Tool::CargoDeny => Source::Conda(&[Package {
             file: "cargo-deny-0.19.0-hb17b654_0.conda",
             sha256: "2fde7b941f0dbffabd1bbf73bd28bc7f68b122b3aa096fb8da26feca76000ce8",
