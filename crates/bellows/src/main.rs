@@ -14,13 +14,15 @@ mod process;
 mod server;
 
 use std::io;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use flags::UsageError;
 
 fn main() -> ExitCode {
     install_tls_backend();
-    let Err(error) = arguments().and_then(|arguments| commands::dispatch(&arguments)) else {
+    let run = if is_kubectl_plugin() { commands::plugin::main } else { commands::dispatch };
+    let Err(error) = arguments().and_then(|arguments| run(&arguments)) else {
         return ExitCode::SUCCESS;
     };
     if error.downcast_ref().is_some_and(|it: &io::Error| it.kind() == io::ErrorKind::BrokenPipe) {
@@ -34,6 +36,11 @@ fn main() -> ExitCode {
 fn install_tls_backend() {
     // The error only says that one is installed already.
     drop(rustls::crypto::ring::default_provider().install_default());
+}
+
+fn is_kubectl_plugin() -> bool {
+    let program = std::env::args_os().next().map(PathBuf::from).unwrap_or_default();
+    program.file_stem().is_some_and(|name| name == "kubectl-bellows")
 }
 
 fn arguments() -> anyhow::Result<Vec<String>> {

@@ -69,11 +69,15 @@ impl ProviderFactory for Factory {
 }
 
 fn connection(settings: &ProviderSettings) -> Connection {
-    let fallback = settings.kubeconfig.clone().filter(|_| !settings.is_set(AUTHORITATIVE));
+    let own = Connection { user_agent: settings.user_agent.clone(), ..Connection::default() };
+    if settings.cloud_config.is_some() || settings.is_set(AUTHORITATIVE) {
+        return Connection { kubeconfig: settings.cloud_config.clone(), ..own };
+    }
     Connection {
-        kubeconfig: settings.cloud_config.clone().or(fallback),
-        user_agent: settings.user_agent.clone(),
-        ..Connection::default()
+        kubeconfig: settings.kubeconfig.clone(),
+        more_kubeconfigs: settings.more_kubeconfigs.clone(),
+        context: settings.context.clone(),
+        ..own
     }
 }
 

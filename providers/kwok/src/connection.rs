@@ -13,14 +13,16 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 pub fn kubeconfig(settings: &ProviderSettings) -> Result<Option<Kubeconfig>, ProviderError> {
     let env = &settings.env;
     let paths = match (&settings.kubeconfig, env.get("KWOK_PROVIDER_MODE"), env.get("KUBECONFIG")) {
-        (Some(path), ..) => vec![path.clone()],
+        (Some(path), ..) => [path].into_iter().chain(&settings.more_kubeconfigs).cloned().collect(),
         (None, Some("local"), Some(list)) => std::env::split_paths(list).collect(),
         (None, Some("local"), None) => {
             vec![Path::new(env.get("HOME").unwrap_or_default()).join(".kube/config")]
         }
         _ => return Ok(None),
     };
-    let merged = paths.iter().try_fold(Kubeconfig::default(), |merged, path| {
+    let chosen = Kubeconfig { current_context: settings.context.clone(), ..Kubeconfig::default() };
+    let merged = paths.iter().try_fold(chosen, |mut merged, path| {
+        merged.current_context.take_if(|name| name.is_empty());
         // The parser's own message may quote the file, and so a token.
         Kubeconfig::read_from(path).and_then(|next| merged.merge(next)).map_err(|_| {
             ProviderError::config(format!("kwok: {} is not a readable kubeconfig", path.display()))

@@ -13,7 +13,8 @@ use crate::flags::{Table, Topic, set, topic, wants_help};
 
 const USAGE: &str = "Usage: bellows check [--live] [FLAGS]\n\n\
     Validates the autoscaler's flags and the files that they name. Without --live, it connects to nothing.\n\
-    With no provider's flag, it validates --config, --policy-config-file or --scheduler-config-file alone.\n";
+    With no provider's flag, it validates --config, --policy-config-file or --scheduler-config-file alone.\n\
+    `bellows --help` lists the autoscaler's flags.\n";
 
 #[derive(Default)]
 pub struct Options {
@@ -23,22 +24,28 @@ pub struct Options {
 
 type Target = Options;
 
-pub fn table() -> Table<Options> {
-    let own = topic! { "Check":
+fn own_flags() -> Topic<Options> {
+    topic! { "Check":
         "live" = "false", set!(live),
             "Also name each right that is missing in Kubernetes or the cloud. It changes nothing.";
-    };
+    }
+}
+
+pub fn table() -> Table<Options> {
     let within = |topic: Topic<Config>| topic.within(|options: &mut Options| &mut options.config);
-    Table::new([own].into_iter().chain(config::topics().into_iter().map(within)).collect())
+    Table::new([own_flags()].into_iter().chain(config::topics().into_iter().map(within)).collect())
 }
 
 pub fn main(arguments: &[String]) -> Result<()> {
     if wants_help(arguments) {
-        return print(&table().help(USAGE));
+        return print(&Table::new(vec![own_flags()]).help(USAGE));
     }
     let mut options = Options::default();
     let mut given = table().parse(arguments, &mut options)?;
     let Options { mut config, live } = options;
+    if live {
+        config.connection.follow_kubectl();
+    }
     config.complete(&mut given)?;
     given.without_operands()?;
     given.warnings.iter().for_each(warn);

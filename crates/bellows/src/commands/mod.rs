@@ -4,7 +4,9 @@ mod check;
 mod completions;
 mod cost;
 mod deschedule;
+mod help;
 mod inspect;
+pub mod plugin;
 mod providers;
 mod replace;
 mod run;
@@ -105,12 +107,17 @@ pub fn dispatch(arguments: &[String]) -> Result<()> {
         Some((word, _)) if word == "--version" => {
             print(&format!("bellows {}\n", env!("CARGO_PKG_VERSION")))
         }
-        Some((word, _)) if word == "help" => run::main(&["--help".to_owned()]),
+        Some((word, [command, ..])) if word == "help" => {
+            dispatch(&[command.clone(), "--help".to_owned()])
+        }
+        Some((word, [])) if word == "help" => print(&help::short()),
         Some((word, rest)) if !word.starts_with('-') && !word.is_empty() => {
             let command = COMMANDS.iter().find(|command| command.name == word);
             (command.ok_or_else(|| unknown(word))?.run)(rest)
         }
-        _ => run::main(arguments),
+        _ if !flags::wants_help(arguments) => run::main(arguments),
+        _ if arguments.iter().any(|word| word == "-h") => print(&help::short()),
+        _ => print(&help::long()),
     }
 }
 
@@ -121,19 +128,6 @@ fn unknown(word: &str) -> UsageError {
         None => format!("the commands are {}", names.collect::<Vec<_>>().join(", ")),
     };
     UsageError(format!("unknown command {word:?}: {fix}"))
-}
-
-/// The top of `bellows --help`.
-fn overview() -> String {
-    let line = |command: &Command| format!("  {:<13}{}\n", command.name, command.summary);
-    format!(
-        "Bellows is a Kubernetes node autoscaler.\n\n\
-         Usage: bellows [FLAGS]          run the autoscaler, on Cluster Autoscaler's flags\n\
-         \x20      bellows COMMAND [FLAGS]\n\
-         \x20      bellows --version\n\n\
-         Commands:\n{}",
-        COMMANDS.iter().map(line).collect::<String>()
-    )
 }
 
 /// Writes to standard output. Unlike `print!`, it does not panic when a pipe's reader has left.

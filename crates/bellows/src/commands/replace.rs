@@ -10,6 +10,7 @@ use bellows_core::{Node, keys};
 use bellows_files::printable;
 
 use super::{print, warn};
+use crate::config::cluster_flags;
 use crate::flags::{Table, UsageError, push, set, topic, wants_help};
 
 const USAGE: &str = "Usage: bellows replace NODE... [FLAGS]\n\
@@ -35,17 +36,16 @@ enum Choice {
 }
 
 fn table() -> Table<Options> {
-    Table::new(vec![topic! { "Flags":
-        "selector" = "", push!(selectors),
-            "A label selector, as in kubectl, in place of names. A node must match every one given.";
-        "l" = "", push!(selectors), "Short for --selector.";
-        "cancel" = "false", set!(cancel), "Remove the annotation. A drain that has begun goes on.";
-        "dry-run" = "false", set!(dry_run), "Print what would change, and change nothing.";
-        "kubeconfig" = "", set!(connection.kubeconfig),
-            "A kubeconfig file. Without one, the pod's service account is used.";
-        "kubernetes" = "", set!(connection.server),
-            "The API server's URL, in place of the one that comes with the credentials.";
-    }])
+    Table::new(vec![
+        topic! { "Flags":
+            "selector" = "", push!(selectors),
+                "A label selector, as in kubectl, in place of names. A node must match every one given.";
+            "l" = "", push!(selectors), "Short for --selector.";
+            "cancel" = "false", set!(cancel), "Remove the annotation. A drain that has begun goes on.";
+            "dry-run" = "false", set!(dry_run), "Print what would change, and change nothing.";
+        },
+        cluster_flags().within(|options: &mut Options| &mut options.connection),
+    ])
 }
 
 pub fn completions() -> Vec<clap::Arg> {
@@ -61,6 +61,7 @@ pub fn main(arguments: &[String]) -> Result<()> {
     // The only warning is of `--cancel false` and the like, which would do the opposite.
     given.warnings.into_iter().next().map_or(Ok(()), |warning| Err(UsageError(warning)))?;
     let choice = Choice::new(&given.operands, &options.selectors)?;
+    options.connection.follow_kubectl();
     options.connection.qps = CALLS_A_SECOND;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(annotate(&choice, &options));

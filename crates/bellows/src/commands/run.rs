@@ -10,9 +10,7 @@ use bellows_core::provider::ProviderFactory;
 use bellows_planner::Plan;
 use bellows_scheduling::Snapshot;
 
-use super::{overview, print};
-use crate::config::{self, Config, Loaded};
-use crate::flags::wants_help;
+use crate::config::{Config, Loaded};
 use crate::health::Health;
 use crate::last_plan::LastPlan;
 use crate::metrics::Metrics;
@@ -24,9 +22,6 @@ const PROVIDER_SHUTDOWN: Duration = Duration::from_secs(4);
 const LAST_EVENTS: Duration = Duration::from_secs(1);
 
 pub fn main(arguments: &[String]) -> Result<()> {
-    if wants_help(arguments) {
-        return print(&config::table().help(&overview()));
-    }
     let (config, given) = Config::parse(arguments)?;
     given.without_operands()?;
     config.logging.install()?;

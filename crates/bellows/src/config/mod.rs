@@ -24,7 +24,7 @@ use bellows_planner::Expander;
 use bellows_scheduling::Profiles;
 
 pub use file::ConfigFile;
-pub use process::{set_burst, set_qps};
+pub use process::{cluster_flags, set_burst, set_qps};
 pub use values::Name;
 
 use crate::election::Election;
@@ -134,6 +134,8 @@ impl Config {
         self.election.lease.namespace.clone_from(namespace);
         self.provider.namespace.clone_from(namespace);
         self.provider.kubeconfig.clone_from(&self.connection.kubeconfig);
+        self.provider.more_kubeconfigs.clone_from(&self.connection.more_kubeconfigs);
+        self.provider.context.clone_from(&self.connection.context);
         self.provider.user_agent.clone_from(&self.connection.user_agent);
         self.provider.default_options = planner.group_defaults.as_options();
         self.provider.flags.retain(|name, _| given.has(name));

@@ -10,7 +10,8 @@ use crate::flags::{Action, Topic, ignored, push, refused, set, topic};
 type Target = Config;
 
 pub fn topics() -> Vec<Topic<Config>> {
-    vec![process(), provider(), election(), output(), descheduling()]
+    let cluster = cluster_flags().within(|config: &mut Config| &mut config.connection);
+    vec![process(), cluster, provider(), election(), output(), descheduling()]
 }
 
 fn process() -> Topic<Config> {
@@ -21,10 +22,6 @@ fn process() -> Topic<Config> {
         "dry-run" = "false", set!(controller.dry_run),
             "Write nothing and take no lease. Decisions show in the log and in the `dry_run_nodes` metric.";
         "address" = ":8085", set!(address), "Where to serve `/metrics` and `/health-check`.";
-        "kubeconfig" = "", set!(connection.kubeconfig),
-            "A kubeconfig file. Without one, the pod's service account is used.";
-        "kubernetes" = "", set!(connection.server),
-            "The API server's URL, in place of the one that comes with the credentials.";
         "kube-api-content-type" = "application/vnd.kubernetes.protobuf",
             Action::parsed(Text, content_type),
             "How pods and nodes are watched: this, or `application/json`.";
@@ -44,6 +41,17 @@ fn process() -> Topic<Config> {
             "The health check fails if the leader's first good scan takes this long.";
         "frequent-loops-enabled" = "true", ignored(Bool), "A pending pod always starts a plan at once.";
         "feature-gates" = "", ignored(Text), "It switches parts of Kubernetes' Go libraries.";
+    }
+}
+
+pub fn cluster_flags() -> Topic<Connection> {
+    type Target = Connection;
+    topic! { "Which cluster":
+        "kubeconfig" = "", set!(kubeconfig),
+            "A kubeconfig file. Without one, the autoscaler uses the pod's service account, and other commands first try `$KUBECONFIG` and `~/.kube/config`.";
+        "context" = "", set!(context), "The kubeconfig's context to use, in place of its current one.";
+        "kubernetes" = "", set!(server),
+            "The API server's URL, in place of the one that comes with the credentials.";
     }
 }
 

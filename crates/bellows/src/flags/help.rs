@@ -29,6 +29,20 @@ impl<C> Table<C> {
         text
     }
 
+    /// A line for each of these flags, given as a name and a few words.
+    pub fn summary(&self, flags: &[(&str, &str)]) -> String {
+        let line = |(name, words): &(&str, &str)| {
+            let flag = self.flags().find(|flag| flag.name == *name)?;
+            let value = match (flag.action.kind, flag.default) {
+                (Kind::Bool, "false") => String::new(),
+                (kind, "") => format!("={}", kind.placeholder()),
+                (_, default) => format!("={default}"),
+            };
+            Some(format!("  {:<40}{words}\n", format!("--{name}{value}")))
+        };
+        flags.iter().filter_map(line).collect()
+    }
+
     fn names(&self, wanted: fn(&Support<C>) -> bool) -> String {
         let flags = self.flags().filter(|flag| wanted(&flag.action.support));
         flags.map(|flag| format!("  --{}\n", flag.name)).collect()

@@ -206,6 +206,28 @@ fn help_version_and_providers_print_and_succeed() {
 }
 
 #[test]
+fn short_help_fits_a_screen_and_names_ten_flags_that_long_help_has() {
+    let site = Site::new();
+    let (short, long) = (site.run("-h").stdout, site.run("--help").stdout);
+    assert!(short.lines().count() <= 60 && short.contains("Examples:"), "{short}");
+    assert!(short.lines().all(|line| line.len() <= 100), "{short}");
+    let flags: Vec<_> = short.lines().filter(|line| line.starts_with("  --")).collect();
+    assert_eq!(flags.len(), 10, "{short}");
+    for flag in flags {
+        assert!(long.contains(flag.trim().split(['=', ' ']).next().unwrap()), "{flag}");
+    }
+    assert_eq!(site.run("help plan").stdout, site.run("plan --help").stdout);
+}
+
+#[test]
+fn a_context_that_cannot_be_used_is_named() {
+    let site = Site::new();
+    site.run("plan --context=c").assert_failed(1, "--context needs a kubeconfig");
+    site.run("plan --kubeconfig=good --context=d")
+        .assert_failed(1, "no context \"d\"; give --context one of \"c\"");
+}
+
+#[test]
 fn a_flag_of_one_letter_is_named_with_one_dash() {
     let site = Site::new();
     for (line, words) in [

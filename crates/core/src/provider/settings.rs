@@ -13,6 +13,10 @@ pub struct ProviderSettings {
     pub cloud_config: Option<PathBuf>,
     /// `--kubeconfig`; `None` means the pod's own service account.
     pub kubeconfig: Option<PathBuf>,
+    /// The further files of `$KUBECONFIG`, which add to that one.
+    pub more_kubeconfigs: Vec<PathBuf>,
+    /// `--context`; `None` means the kubeconfig's current one.
+    pub context: Option<String>,
     /// `--namespace`.
     pub namespace: String,
     /// `--cluster-name`.

@@ -8,7 +8,7 @@ use bellows_core::Time;
 use serde::Serialize;
 
 use crate::commands::to_json;
-use crate::config::{self, Config};
+use crate::config::{self, Config, Name};
 use crate::flags::Kind::Text;
 use crate::flags::{Action, Given, Table, Topic, UsageError, push, set, topic};
 
@@ -27,6 +27,8 @@ pub struct Options {
     pub given: Given,
     pub files: Vec<PathBuf>,
     pub at: Option<Time>,
+    /// `-n`: that of the object that is named, and of manifests that have none.
+    pub subject_namespace: Option<String>,
     /// Keeps what a policy reads of pods, though none is given.
     pub keeps_detail: bool,
     live: bool,
@@ -43,6 +45,8 @@ fn own_flags() -> Topic<Options> {
         "f" = "", push!(files), "Short for --filename.";
         "live" = "false", set!(live),
             "Put the files on top of the live cluster. Without files, that is read anyway.";
+        "n" = "", Action::with(|options: &mut Options, Name(name)| options.subject_namespace = Some(name)),
+            "The namespace of the object that you name, and of manifests that have none.";
         "at" = "", Action::parsed(Text, at),
             "Plan for this time, such as 2030-01-31T12:00:00Z. By default now, or when the snapshot was taken.";
         "output" = "text", Action::parsed(Text, output), "text or json.";
@@ -65,7 +69,13 @@ const MORE: &str =
     "It takes the autoscaler's flags too (see `bellows --help`), and changes nothing.\n";
 
 pub fn help(usage: &str) -> String {
-    Table::new(vec![own_flags()]).help(&format!("{usage}{MORE}"))
+    Table::new(shown()).help(&format!("{usage}{MORE}"))
+}
+
+/// The flags that a command's help lists.
+fn shown() -> Vec<Topic<Options>> {
+    let cluster = config::cluster_flags().within(|it: &mut Options| &mut it.config.connection);
+    vec![own_flags(), cluster]
 }
 
 fn topics() -> Vec<Topic<Options>> {
@@ -89,7 +99,7 @@ fn joined<Own: 'static>(own: Topic<Own>, shared: Vec<Topic<Options>>) -> Table<(
 }
 
 pub fn help_with<Own: 'static>(usage: &str, own: Topic<Own>) -> String {
-    joined(own, vec![own_flags()]).help(&format!("{usage}{MORE}"))
+    joined(own, shown()).help(&format!("{usage}{MORE}"))
 }
 
 pub fn completions_with<Own: 'static>(own: Topic<Own>) -> Vec<clap::Arg> {
@@ -118,6 +128,7 @@ impl Options {
     pub fn parse(arguments: &[String]) -> Result<Self, UsageError> {
         let mut options = Self { arguments: arguments.to_vec(), ..Self::default() };
         options.given = table().parse(arguments, &mut options)?;
+        options.config.connection.follow_kubectl();
         options.config.complete(&mut options.given)?;
         Ok(options)
     }
