@@ -155,7 +155,9 @@ async fn reference(api: &Api, reporting: &Reporting, subject: &Subject) -> Value
         Subject::ConfigMap(name) => name,
     };
     // `kubectl describe` finds events by UID. One without it still shows in `kubectl get events`.
-    let map = api.get(&path(&Kind::CONFIG_MAP, &reporting.namespace, name)).await;
+    let may_exist = reporting.write_status || name != reporting.status_name;
+    let path = path(&Kind::CONFIG_MAP, &reporting.namespace, name);
+    let map = if may_exist { api.get(&path).await.ok() } else { None };
     json!({"apiVersion": "v1", "kind": "ConfigMap", "namespace": reporting.namespace, "name": name,
         "uid": map.unwrap_or_default()["metadata"]["uid"]})
 }

@@ -64,6 +64,10 @@ pub fn of(config: &Config, loaded: Loaded) -> Vec<Need> {
     if !config.controller.dry_run {
         needs.extend(writes(config, policy.is_some()));
         needs.extend(writes_for_demands(config));
+    } else if config.reporting.write_status {
+        let (namespace, name) = (&config.reporting.namespace, &config.reporting.status_name);
+        let status = Need::to(&["get"], &Kind::CONFIG_MAP).named(namespace, name);
+        needs.push(status.or_else("a dry run starts without the saved timers and backoffs"));
     }
     needs
 }
@@ -103,10 +107,16 @@ fn writes(config: &Config, deschedules: bool) -> Vec<Need> {
         Need::to(&["create"], &Kind::EVENT).or_else("no events are recorded"),
     ];
     if !controller.planner.scale_down.enabled && !deschedules {
-        needs[..2].iter_mut().for_each(|need| need.if_missing = Some("no node can be drained"));
+        needs.retain(|need| need.subresource != "eviction");
+        needs[0].if_missing = Some("the taints of an earlier scale-down stay");
     }
     if controller.planner.surge.enabled {
         needs.push(Need::to(&["update"], &Kind::POD).or_else("no pod surges"));
+    }
+    if controller.planner.scale_up.expanders.contains(Expander::Priority) {
+        let priorities =
+            Need::to(&["get"], &Kind::CONFIG_MAP).named(&controller.namespace, PRIORITY_CONFIG_MAP);
+        needs.push(priorities.or_else("`kubectl describe` shows no events about the priorities"));
     }
     let own =
         |kind, namespace, name| Need::to(&["get", "create", "update"], kind).named(namespace, name);
