@@ -5,6 +5,7 @@ mod demands;
 mod descheduling;
 mod dry_run;
 mod latency;
+pub mod process;
 mod quantiles;
 mod series;
 #[cfg(test)]
@@ -134,7 +135,8 @@ impl Metrics {
         let state = self.state.lock();
         let (families, quantiles) = (self.registry.gather(), state.quantiles.render());
         drop(state);
-        Ok(TextEncoder.encode_to_string(&families)? + &quantiles + &self.descheduling.render()?)
+        let own = TextEncoder.encode_to_string(&families)? + &quantiles;
+        Ok(own + &self.descheduling.render()? + &process::render()?)
     }
 }
 

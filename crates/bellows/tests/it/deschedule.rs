@@ -165,6 +165,7 @@ async fn at_an_interval_as_leader(site: &Site) -> Result<()> {
         metrics.contains(counted) && metrics.contains("descheduler_loop_duration_seconds_count"),
         "{metrics}"
     );
+    assert_eq!(metrics.contains("\nprocess_resident_memory_bytes "), cfg!(target_os = "linux"));
     site.api()
         .get("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/descheduler")
         .await?;

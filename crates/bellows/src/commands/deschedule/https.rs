@@ -23,7 +23,7 @@ use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
 use crate::flags::{Kind, Value};
-use crate::metrics::DeschedulingMetrics;
+use crate::metrics::{self, DeschedulingMetrics};
 use crate::process::Process;
 
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
@@ -112,7 +112,8 @@ pub fn serve(
     let mut routes = Router::new().route("/healthz", get(async || "ok"));
     if !serving.without_metrics {
         let render = async move || {
-            let page = metrics.render().map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
+            let page = metrics.render().and_then(|own| Ok(own + &metrics::process::render()?));
+            let page = page.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
             page.map(|text| ([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], text))
         };
         routes = routes.route("/metrics", get(render));
