@@ -12,7 +12,7 @@ use crate::rights::MISSING;
 async fn start(cluster: &Cluster, timeout: &str) -> Process {
     let config = json!({"surge": {"enabled": true, "timeout": timeout}});
     let flags = json!({"leader-elect": false, "scale-down-delay-after-failure": "0s"});
-    chart::release(&cluster.plane, json!({"config": config, "flags": flags})).await
+    chart::release(&cluster.plane, json!({"config": config, "extraArgs": flags})).await
 }
 
 /// One replica that asks to surge, under a budget that allows no disruption.

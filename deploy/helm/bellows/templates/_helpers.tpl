@@ -1,18 +1,56 @@
-{{/* Every value reaches a manifest through toJson, so none is read as YAML or as a template. */}}
+{{/* Every value reaches a manifest through toJson, so none is read as YAML. */}}
 
-{{- define "bellows.selector" -}}
-{{ dict "app.kubernetes.io/name" .Chart.Name "app.kubernetes.io/instance" .Release.Name | toJson }}
+{{- define "bellows.name" -}}
+{{- $parts := list .Release.Name .Values.nameOverride | compact | uniq }}
+{{- .Values.fullnameOverride | default (join "-" $parts) | trunc 63 | trimSuffix "-" }}
 {{- end }}
 
+{{- define "bellows.serviceAccount" -}}
+{{- $account := .Values.rbac.serviceAccount }}
+{{- $account.name | default (ternary (include "bellows.name" .) "default" $account.create) }}
+{{- end }}
+
+{{- define "bellows.selector" -}}
+{{- $name := .Values.nameOverride | default .Chart.Name | trunc 63 | trimSuffix "-" }}
+{{- dict "app.kubernetes.io/name" $name "app.kubernetes.io/instance" .Release.Name | toJson }}
+{{- end }}
+
+{{/* The labels of every object, with more. It takes (list $ labels). */}}
+{{- define "bellows.labels" -}}
+{{- $root := first . }}
+{{- $selector := include "bellows.selector" $root | fromJson }}
+{{- merge $selector (last . | default dict) ($root.Values.additionalLabels | default dict) | include "bellows.texts" }}
+{{- end }}
+
+{{/*
+An object's metadata. It takes a dict of `root`, and any of `name`, `namespace`, `clusterScoped`,
+`labels` and `annotations`.
+*/}}
 {{- define "bellows.metadata" -}}
-name: {{ toJson .Release.Name }}
-namespace: {{ toJson .Release.Namespace }}
-labels: {{ include "bellows.selector" . }}
+{{- $own := .root.Release.Namespace }}
+{{- $namespace := ternary "" (.namespace | default $own) (.clusterScoped | default false) }}
+{{- $name := include "bellows.name" .root }}
+{{- /* Releases of one name in two namespaces must not share an object elsewhere. */}}
+{{- if ne $namespace $own }}{{ $name = print $own (empty $namespace | ternary ":" "-") $name }}{{ end }}
+{{- $metadata := dict "name" (.name | default $name) }}
+{{- $_ := set $metadata "labels" (list .root .labels | include "bellows.labels" | fromJson) }}
+{{- with $namespace }}{{ $_ := set $metadata "namespace" . }}{{ end }}
+{{- with .annotations }}{{ $_ := set $metadata "annotations" (include "bellows.texts" . | fromJson) }}{{ end }}
+{{- toJson $metadata }}
 {{- end }}
 
 {{/* Unlike toString, this writes a million without an exponent. */}}
 {{- define "bellows.text" -}}
 {{ if kindIs "string" . }}{{ . }}{{ else }}{{ toJson . }}{{ end }}
+{{- end }}
+
+{{/* A map whose values are all text, as labels and annotations must be. */}}
+{{- define "bellows.texts" -}}
+{{- $texts := dict }}
+{{- range $key, $value := . }}
+{{- if not (kindIs "invalid" $value) }}{{ $_ := set $texts $key (include "bellows.text" $value) }}{{ end }}
+{{- end }}
+{{- toJson $texts }}
 {{- end }}
 
 {{/* The text of each file, by its name. */}}
@@ -21,33 +59,8 @@ labels: {{ include "bellows.selector" . }}
 {{- range $name, $file := .Values.schedulerConfigs }}
 {{- $_ := set $files (print "scheduler-" $name) $file }}
 {{- end }}
-{{- $texts := dict }}
 {{- range $name, $file := $files }}
-{{- if $file }}{{ $_ := set $texts $name (include "bellows.text" $file) }}{{ end }}
+{{- if not $file }}{{ $_ := unset $files $name }}{{ end }}
 {{- end }}
-{{- toJson $texts }}
-{{- end }}
-
-{{- define "bellows.args" -}}
-{{- $provider := required "set provider to one of `bellows providers`, such as aws" .Values.provider }}
-{{- $args := list (print "--cloud-provider=" $provider) (print "--namespace=" .Release.Namespace) }}
-{{- range $name, $_ := include "bellows.files" . | fromJson }}
-{{- $flag := get (dict "config" "config" "policy" "policy-config-file") $name | default "scheduler-config-file" }}
-{{- $args = append $args (printf "--%s=/etc/bellows/%s" $flag $name) }}
-{{- end }}
-{{- if .Values.cloudConfigSecret }}
-{{- $args = append $args "--cloud-config=/etc/bellows-cloud/cloud-config" }}
-{{- end }}
-{{- range $name, $values := .Values.flags }}
-{{- if has $name (list "address" "cloud-provider" "namespace") }}
-{{- fail (printf "remove flags.%s: the chart's probe or roles depend on it, so the chart decides it" $name) }}
-{{- end }}
-{{- range kindIs "slice" $values | ternary $values (list $values) }}
-{{- if not (kindIs "invalid" .) }}
-{{- $args = append $args (printf "--%s=%s" $name (include "bellows.text" .)) }}
-{{- end }}
-{{- end }}
-{{- end }}
-{{- /* The kubelet would expand $(NAME), and reads $$ as $. */}}
-{{- toJson $args | replace "$" "$$" }}
+{{- include "bellows.texts" $files }}
 {{- end }}

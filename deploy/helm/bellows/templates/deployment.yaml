@@ -1,61 +1,86 @@
+{{- $name := include "bellows.name" . }}
 {{- $selector := include "bellows.selector" . | fromJson }}
-{{- $checksum := dict "checksum/files" (include "bellows.files" . | sha256sum) }}
+{{- $flags := include "bellows.flags" . | fromJson }}
+{{- $fixes := dict "aws" "autoDiscovery.clusterName" "azure" "autoDiscovery.clusterName" "gce" "autoscalingGroupsnamePrefix" }}
+{{- if and (hasKey $fixes .Values.cloudProvider) (not (pick $flags "nodes" "node-group-auto-discovery")) }}
+{{- fail (printf "no node groups are named for the cloudProvider %s: set %s or autoscalingGroups" .Values.cloudProvider (get $fixes .Values.cloudProvider)) }}
+{{- end }}
+{{- $checksum := print (include "bellows.files" .) (include "bellows.secretData" .) | sha256sum }}
+{{- $secrets := deepCopy (.Values.extraVolumeSecrets | default dict) }}
+{{- with .Values.cloudConfigSecret }}
+{{- $_ := set $secrets "cloud-config" (dict "name" . "mountPath" "/etc/bellows-cloud") }}
+{{- end }}
+{{- with .Values.clusterAPIKubeconfigSecret }}
+{{- $_ := set $secrets "cluster-api-kubeconfig" (dict "name" . "mountPath" (dir $.Values.clusterAPIWorkloadKubeconfigPath)) }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
-metadata:
-  {{- include "bellows.metadata" . | nindent 2 }}
+metadata: {{ include "bellows.metadata" (dict "root" . "annotations" .Values.deployment.annotations) }}
 spec:
-  replicas: {{ toJson .Values.replicas }}
+  replicas: {{ toJson .Values.replicaCount }}
+  revisionHistoryLimit: {{ toJson .Values.revisionHistoryLimit }}
+  {{- with .Values.updateStrategy }}
+  strategy: {{ toJson . }}
+  {{- end }}
   selector:
     matchLabels: {{ toJson $selector }}
   template:
     metadata:
-      labels: {{ merge (dict) $selector (.Values.podLabels | default dict) | toJson }}
-      annotations: {{ merge $checksum (.Values.podAnnotations | default dict) | toJson }}
+      labels: {{ list . .Values.podLabels | include "bellows.labels" }}
+      annotations: {{ merge (dict "checksum/files" $checksum) (.Values.podAnnotations | default dict) | include "bellows.texts" }}
     spec:
-      serviceAccountName: {{ toJson .Release.Name }}
-      {{- range list "affinity" "imagePullSecrets" "nodeSelector" "priorityClassName" "tolerations" }}
-      {{ . }}: {{ index $.Values . | toJson }}
+      serviceAccountName: {{ include "bellows.serviceAccount" . | toJson }}
+      {{- range $field := list "affinity" "dnsConfig" "dnsPolicy" "hostNetwork" "initContainers" "priorityClassName" "securityContext" "tolerations" }}
+      {{- with get $.Values $field }}
+      {{ $field }}: {{ toJson . }}
       {{- end }}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
+      {{- end }}
+      {{- with .Values.nodeSelector }}
+      nodeSelector: {{ include "bellows.texts" . }}
+      {{- end }}
+      {{- with .Values.topologySpreadConstraints }}
+      topologySpreadConstraints:
+        {{- range . }}
+        {{- /* Without a selector, a constraint counts no pods and so spreads none. */}}
+        - {{ set (deepCopy .) "labelSelector" (.labelSelector | default (dict "matchLabels" $selector)) | toJson }}
+        {{- end }}
+      {{- end }}
+      {{- with .Values.image.pullSecrets }}
+      imagePullSecrets:
+        {{- range . }}
+        - name: {{ toJson . }}
+        {{- end }}
+      {{- end }}
       containers:
         - name: bellows
           image: {{ print .Values.image.repository ":" (.Values.image.tag | default .Chart.AppVersion | include "bellows.text") | toJson }}
           imagePullPolicy: {{ toJson .Values.image.pullPolicy }}
-          args: {{ include "bellows.args" . }}
-          {{- range list "env" "envFrom" "resources" }}
-          {{ . }}: {{ index $.Values . | toJson }}
-          {{- end }}
+          {{- /* The kubelet would expand $(NAME), and reads $$ as $. */}}
+          args: {{ include "bellows.args" . | replace "$" "$$" }}
+          env: {{ include "bellows.env" . | replace "$" "$$" }}
+          envFrom: {{ include "bellows.envFrom" . }}
+          resources: {{ toJson .Values.resources }}
+          securityContext: {{ toJson .Values.containerSecurityContext }}
           ports:
             - {name: http, containerPort: 8085}
           livenessProbe:
             httpGet: {path: /health-check, port: http}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: files, mountPath: /etc/bellows, readOnly: true}
-            {{- if .Values.cloudConfigSecret }}
-            - {name: cloud-config, mountPath: /etc/bellows-cloud, readOnly: true}
+            {{- range $volume, $secret := $secrets }}
+            - {{ dict "name" $volume "mountPath" $secret.mountPath "readOnly" true | toJson }}
             {{- end }}
-            {{- range .Values.volumeMounts }}
+            {{- range .Values.extraVolumeMounts }}
             - {{ toJson . }}
             {{- end }}
       volumes:
         - name: files
           configMap:
-            name: {{ toJson .Release.Name }}
-        {{- with .Values.cloudConfigSecret }}
-        - name: cloud-config
-          secret:
-            secretName: {{ toJson . }}
+            name: {{ toJson $name }}
+        {{- range $volume, $secret := $secrets }}
+        - name: {{ toJson $volume }}
+          secret: {{ set (pick $secret "items") "secretName" ($secret.name | default $name) | toJson }}
         {{- end }}
-        {{- range .Values.volumes }}
+        {{- range .Values.extraVolumes }}
         - {{ toJson . }}
         {{- end }}

@@ -1,8 +1,15 @@
+{{- with .Values.service }}
+{{- if .create }}
 apiVersion: v1
 kind: Service
-metadata:
-  {{- include "bellows.metadata" . | nindent 2 }}
+metadata: {{ include "bellows.metadata" (dict "root" $ "labels" .labels "annotations" .annotations) }}
 spec:
-  selector: {{ include "bellows.selector" . }}
+  type: {{ toJson .type }}
+  {{- with .clusterIP }}
+  clusterIP: {{ toJson . }}
+  {{- end }}
+  selector: {{ include "bellows.selector" $ }}
   ports:
-    - {name: http, port: 8085, targetPort: http}
+    - {{ dict "name" .portName "port" .servicePort "targetPort" "http" | toJson }}
+{{- end }}
+{{- end }}
