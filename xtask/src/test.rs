@@ -43,6 +43,8 @@ pub fn run(workspace: &Workspace, args: &Args) -> Result<()> {
         (tests_binary, "BELLOWS_CRANE", Tool::Crane, "crane"),
         (tests_binary, "BELLOWS_KUBECTL", Tool::Kubectl, "kubectl"),
         (tests_binary, "BELLOWS_HELM", Tool::Helm, "helm"),
+        (tests_binary, "BELLOWS_PROMETHEUS", Tool::Prometheus, "prometheus"),
+        (tests_binary, "BELLOWS_PROMTOOL", Tool::Promtool, "promtool"),
     ] {
         if is_needed {
             let path = match tools::preinstalled(variable)? {

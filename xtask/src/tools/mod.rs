@@ -2,6 +2,7 @@
 
 mod browser;
 mod conda;
+mod debian;
 mod pins;
 
 use std::fs::{self, File};
@@ -30,6 +31,8 @@ pub enum Tool {
     Helm,
     Crane,
     Kubectl,
+    Prometheus,
+    Promtool,
     Moto,
     GceDiscovery,
     CargoDeny,
@@ -66,6 +69,11 @@ pub fn control_plane(workspace: &Workspace, version: Option<Tool>) -> Result<Pat
 pub fn preinstalled(variable: &str) -> Result<Option<PathBuf>> {
     let path = std::env::var_os(variable).filter(|path| !path.is_empty());
     Ok(path.map(std::path::absolute).transpose()?)
+}
+
+fn on_path(program: &str) -> Option<PathBuf> {
+    let folders = std::env::var_os("PATH")?;
+    std::env::split_paths(&folders).map(|folder| folder.join(program)).find(|path| path.is_file())
 }
 
 /// Installs a tool unless it is there already, and returns the folder of its programs.
@@ -108,6 +116,7 @@ fn fill(workspace: &Workspace, folder: &Path, source: &Source) -> Result<()> {
         Source::Conda(packages) => {
             packages.iter().try_for_each(|package| conda::install(package, &bin))
         }
+        Source::Debian { packages, program } => debian::install(packages, program, &bin),
         Source::Crate(release) => {
             let mut install = workspace.cargo();
             run(install

@@ -9,6 +9,11 @@ pub const KUBERNETES_PROGRAMS: &[&str] =
 #[derive(Debug)]
 pub enum Source {
     Conda(&'static [Package]),
+    /// The system's version, which cannot be pinned.
+    Debian {
+        packages: &'static [&'static str],
+        program: &'static str,
+    },
     Crate(&'static str),
     Python(&'static str),
     /// One file of a Python package, of which no code is run.
@@ -57,6 +62,15 @@ pub fn source(tool: Tool) -> Source {
             sha256: "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e",
             programs: &["kubectl"],
         }]),
+        Tool::Prometheus => Source::Conda(&[Package {
+            file: "prometheus-2.34.0-ha8f183a_0.tar.bz2",
+            sha256: "8fa3d0b91d722c2e98ce9f74f497f9e5a7134f60cd9454766a84bd887b948954",
+            programs: &["prometheus"],
+        }]),
+        // Debian 12 has it in the server's package.
+        Tool::Promtool => {
+            Source::Debian { packages: &["promtool", "prometheus"], program: "promtool" }
+        }
         Tool::CargoDeny => Source::Conda(&[Package {
             file: "cargo-deny-0.19.0-hb17b654_0.conda",
             sha256: "2fde7b941f0dbffabd1bbf73bd28bc7f68b122b3aa096fb8da26feca76000ce8",

@@ -258,33 +258,3 @@ fn the_variety_of_pending_pods_is_measured() {
         ],
     );
 }
-
-#[test]
-fn the_dashboard_names_only_metrics_and_labels_that_exist() {
-    let metrics = Metrics::new(&Limits::default(), true).unwrap();
-    let kept = vec![(Arc::default(), UnremovableReason::MinSize(1))];
-    let commands = vec![command(RemovalReason::Requested, Stage::Waiting)];
-    let scale_down = Some(ScaleDown { kept, commands, ..Default::default() });
-    let plan = Plan { groups: vec![group("a", None)], scale_down, ..Default::default() };
-    metrics.planned(&plan, Duration::ZERO);
-    metrics.happened(&Outcome::Scanned(Ok(())));
-    let published = metrics.render().unwrap();
-
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../deploy/grafana/dashboard.json");
-    let dashboard: serde_json::Value =
-        serde_json::from_str(&std::fs::read_to_string(path).unwrap()).unwrap();
-    let panels = dashboard["panels"].as_array().unwrap();
-    let targets = panels.iter().flat_map(|panel| panel["targets"].as_array().unwrap());
-    let variable = &dashboard["templating"]["list"][1]["query"];
-    for query in targets.map(|target| &target["expr"]).chain([variable]) {
-        let query = query.as_str().unwrap();
-        let name = &query[query.find("cluster_autoscaler_").expect(query)..];
-        let name = name.split(['{', ',']).next();
-        let sample = published.lines().find(|line| line.split(['{', ' ']).next() == name);
-        let sample = sample.expect(query);
-        let grouping = query.split("by (").skip(1).filter_map(|rest| rest.split(')').next());
-        for label in grouping.flat_map(|labels| labels.split(", ")) {
-            assert!(sample.contains(&format!("{label}=")), "{query}: no {label} in {sample}");
-        }
-    }
-}

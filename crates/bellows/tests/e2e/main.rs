@@ -9,6 +9,7 @@ mod cluster;
 mod kueue;
 mod leadership;
 mod live_check;
+mod monitoring;
 mod old_role;
 mod replacing;
 mod rights;
