@@ -6,8 +6,10 @@
 mod cluster_state;
 pub mod cost;
 mod demand;
+mod diagnosis;
 mod disruption;
 mod input;
+mod objections;
 mod plan;
 mod provisioning;
 mod settings;
@@ -17,6 +19,7 @@ use bellows_core::Kind;
 use bellows_scheduling::Snapshot;
 
 pub use cluster_state::PRIORITY_CONFIG_MAP;
+pub use diagnosis::{Questions, diagnose};
 pub use disruption::{BudgetKey, DrainCheck, DrainStep, check_drain};
 pub use input::{Cloud, Drain, ExpanderAnswer, Group, Input, Scope};
 pub use plan::*;

@@ -10,6 +10,7 @@ mod devices;
 mod filters;
 pub mod free_capacity;
 mod index;
+mod mismatch;
 mod nodes;
 mod objects;
 mod placer;
@@ -24,6 +25,7 @@ mod storage;
 
 pub use devices::{Allocation, DeviceNeeds, DeviceUtilization};
 pub use filters::Query;
+pub use mismatch::{Gap, Mismatch};
 pub use nodes::{Expected, NodeId};
 pub use placer::{
     Availability, Checkpoint, ExtenderVerdict, NodeConstraints, Placer, Request, Target,

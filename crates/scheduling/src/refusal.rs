@@ -8,9 +8,9 @@ use crate::{DeviceShortage, Shortage};
 #[derive(Debug, Clone, PartialEq, Eq, Hash, thiserror::Error)]
 #[allow(missing_docs, reason = "each message says it")]
 pub enum Refusal {
-    #[error("pod not understood: {0}")]
+    #[error("Bellows cannot read the pod: {0}")]
     PodNotUnderstood(Sym),
-    #[error("node not understood: {0}")]
+    #[error("Bellows cannot read the node: {0}")]
     NodeNotUnderstood(Sym),
     #[error("the cluster has changed since the pod was examined")]
     Outdated,
@@ -34,35 +34,35 @@ pub enum Refusal {
     AddedAffinity,
     #[error("host port {0} is in use")]
     HostPort(i32),
-    #[error("node lacks the label {0} of a spread constraint")]
+    #[error("node lacks the label {0}, which the pod's topology spread needs")]
     SpreadKeyMissing(Sym),
-    #[error("spread over {0} would be too uneven")]
+    #[error("the pod's topology spread over {0} would exceed its maxSkew")]
     SpreadSkew(Sym),
-    #[error("pod affinity is not met in this {0}")]
+    #[error("pod affinity finds no matching pod with the same {0}")]
     PodAffinity(Sym),
-    #[error("pod anti-affinity forbids this {0}")]
+    #[error("pod anti-affinity rules out a pod with the same {0}")]
     PodAntiAffinity(Sym),
-    #[error("another pod's anti-affinity forbids this {0}")]
+    #[error("a pod with the same {0} has an anti-affinity against this one")]
     ExistingAntiAffinity(Sym),
     #[error("disk {0} is in use on the node")]
     DiskConflict(Sym),
-    #[error("claim {0} is ReadWriteOncePod and another pod uses it")]
+    #[error("volume claim {0} is ReadWriteOncePod and another pod uses it")]
     ClaimInUse(Sym),
-    #[error("claim {0} does not exist")]
+    #[error("volume claim {0} does not exist")]
     ClaimMissing(Sym),
-    #[error("claim {0} is being deleted, has lost its volume or belongs to another pod")]
+    #[error("volume claim {0} is being deleted, has lost its volume or belongs to another pod")]
     ClaimUnusable(Sym),
-    #[error("claim {0} is not bound to a volume")]
+    #[error("volume claim {0} is not bound to a volume")]
     ClaimUnbound(Sym),
-    #[error("node does not match the affinity of claim {0}'s volume")]
+    #[error("node does not match the node affinity of the volume of claim {0}")]
     VolumeAffinity(Sym),
-    #[error("no volume can be bound or provisioned here for claim {0}")]
+    #[error("no volume can be bound or provisioned here for volume claim {0}")]
     NoVolume(Sym),
-    #[error("insufficient storage capacity for claim {0}")]
+    #[error("insufficient storage capacity for volume claim {0}")]
     InsufficientStorage(Sym),
-    #[error("claim {0}'s volume is in another zone")]
+    #[error("the volume of claim {0} is in another zone")]
     VolumeZone(Sym),
-    #[error("too many volumes of the driver {0}")]
+    #[error("node would exceed its max volume count for the driver {0}")]
     VolumeLimit(Sym),
     #[error("resource claim {0} does not exist, or Bellows may not read it")]
     ResourceClaimMissing(Sym),

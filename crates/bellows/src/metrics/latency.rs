@@ -35,7 +35,8 @@ impl RemovalLatency {
                 // Cluster Autoscaler has no name for these delays.
                 UnremovableReason::CoolingDown(..)
                 | UnremovableReason::AwaitsTurn
-                | UnremovableReason::OutsideWindow => {}
+                | UnremovableReason::Frozen
+                | UnremovableReason::OutsideWindow(_) => {}
                 _ => wait.reason = super::unremovable::label(why),
             }
             if why.is_unneeded() {

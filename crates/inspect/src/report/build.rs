@@ -8,7 +8,7 @@ use bellows_planner::{
     self as planner, GroupReport, Plan, PriceSource, RemovalReason, ScaleUpStatus,
 };
 
-use super::reasons::{advice_on_obstacle, advice_on_pending, remedy};
+use super::remedies::{advice_on_pending, remedy};
 use super::*;
 use crate::API_VERSION;
 
@@ -53,6 +53,15 @@ impl PlanDocument {
             descheduling: pass.map(descheduling),
         }
     }
+
+    /// Says of each pod that no group helps which group comes nearest, and what that lacks.
+    pub fn add_nearest_misses(&mut self, diagnosis: &planner::Diagnosis) {
+        for (at, pending) in self.pending.iter_mut().enumerate() {
+            let fits = diagnosis.pending.get(&at).filter(|_| !pending.obstacles.is_empty());
+            pending.nearest_miss =
+                fits.and_then(|it| it.first()).map(Obstacle::all_of).unwrap_or_default();
+        }
+    }
 }
 
 /// Adding zero turns a negative zero into a plain one.
@@ -87,7 +96,7 @@ fn cost(plan: &Plan, scale_down: &planner::ScaleDown) -> Cost {
     after -= scale_down.removals.iter().map(|it| price_of(&it.node.name)).sum::<f64>();
     let replaced = scale_down.replacements.iter().flat_map(|it| &it.nodes);
     after -= replaced.map(|node| price_of(&node.name)).sum::<f64>();
-    let waiting = scale_down.kept.iter().filter(|(_, why)| why.is_unneeded());
+    let waiting = scale_down.kept.iter().filter(|(_, why)| why.is_unneeded() && !why.is_final());
     let unneeded: f64 = waiting.map(|(node, _)| price_of(&node.name)).sum();
     let [now, after, without_unneeded] = [now, after, after - unneeded].map(rounded);
     Cost { now, after, without_unneeded, estimated }
@@ -182,40 +191,24 @@ fn cleanup(it: &planner::Cleanup) -> Cleanup {
 fn pending(it: &planner::PendingPods) -> Pending {
     let obstacles =
         if let ScaleUpStatus::NoGroupHelps(obstacles) = &it.status { &obstacles[..] } else { &[] };
-    let obstacle = |(group, why): &(Sym, planner::Obstacle)| Obstacle {
-        group: group.to_string(),
-        reason: why.into(),
-        message: why.to_string(),
-        advice: advice_on_obstacle(why),
-    };
     Pending {
         pods: names(&it.pods),
         reason: (&it.status).into(),
         message: it.status.to_string(),
-        obstacles: obstacles.iter().map(obstacle).collect(),
+        obstacles: obstacles.iter().map(|(group, why)| Obstacle::new(group, why)).collect(),
+        nearest_miss: Vec::new(),
         advice: advice_on_pending(&it.status),
     }
 }
 
 fn kept(node: &Sym, why: &planner::UnremovableReason, owners: &Owners) -> Kept {
-    use planner::UnremovableReason::{
-        AwaitsCompletion, Blocked, MoveFailed, NoPlace, Preference, ReplacementWaits,
-    };
     Kept {
         node: node.to_string(),
         group: owners.get(node).map(|group| group.id.to_string()),
         reason: why.into(),
         message: why.to_string(),
         unneeded: why.is_unneeded(),
-        pod: match why {
-            Blocked(pod, _)
-            | NoPlace(pod)
-            | AwaitsCompletion(pod)
-            | MoveFailed(pod)
-            | ReplacementWaits(planner::Wait::Completion(pod) | planner::Wait::Verdict(pod))
-            | Preference(pod) => Some(pod.to_string()),
-            _ => None,
-        },
+        pod: why.pod().map(ToString::to_string),
         remedy: remedy(why),
     }
 }

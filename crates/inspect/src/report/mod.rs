@@ -5,8 +5,9 @@ mod build;
 mod commands;
 mod demands;
 mod explain;
-mod explain_object;
+mod obstacles;
 mod reasons;
+mod remedies;
 mod text;
 mod warnings;
 
@@ -19,8 +20,8 @@ use commands::Command;
 pub use commands::add_running_drains;
 pub(crate) use demands::flag_for;
 use demands::{Demand, ObjectName, Quota};
-pub use explain::{ExplainError, Explanation};
-pub use explain_object::kinds_named;
+pub use explain::{ExplainError, Explainer, Explanation, Subject};
+use obstacles::Obstacle;
 pub use reasons::{
     CleanupKind, CommandStage, DemandReason, KeptReason, ObstacleReason, PendingReason, RemovalKind,
 };
@@ -110,7 +111,7 @@ struct Cost {
 }
 
 /// A node group.
-#[derive(Serialize, JsonSchema)]
+#[derive(Clone, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct Group {
     name: String,
@@ -192,6 +193,7 @@ struct Cleanup {
 
 /// Pending pods that share a fate.
 #[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 struct Pending {
     /// As `namespace/name`.
     pods: Vec<String>,
@@ -199,18 +201,10 @@ struct Pending {
     message: String,
     /// If no group can help, what stands in the way of each.
     obstacles: Vec<Obstacle>,
+    /// All that stands in the way of the group that comes nearest to helping.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    nearest_miss: Vec<Obstacle>,
     /// What would help.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    advice: Option<String>,
-}
-
-/// Why a group does not grow for a pod.
-#[derive(Clone, Serialize, JsonSchema)]
-struct Obstacle {
-    group: String,
-    reason: ObstacleReason,
-    message: String,
-    /// What would take it out of the way.
     #[serde(skip_serializing_if = "Option::is_none")]
     advice: Option<String>,
 }

@@ -7,12 +7,12 @@ use bellows_files::printable;
 use bellows_planner::{DemandState, RemovalReason, UnremovableReason};
 
 use super::{
-    Cost, Explanation, Group, Kept, PlanDocument, Removal, Replacement, ScaleUp, Selected,
+    Cleanup, Cost, Group, Kept, Pending, PlanDocument, Removal, Replacement, ScaleUp, Selected,
 };
 
 /// Longer lists end in a count. The JSON has them whole.
 const MOST_NAMES: usize = 3;
-const MOST_LINES: usize = 20;
+pub(super) const MOST_LINES: usize = 20;
 
 pub(crate) fn section(
     f: &mut Formatter,
@@ -28,7 +28,7 @@ pub(crate) fn section(
     Ok(())
 }
 
-fn shortened(lines: impl Iterator<Item = String>) -> Vec<String> {
+pub(super) fn shortened(lines: impl Iterator<Item = String>) -> Vec<String> {
     let mut lines: Vec<_> = lines.collect();
     if lines.len() > MOST_LINES {
         let more = lines.split_off(MOST_LINES).len();
@@ -44,6 +44,10 @@ pub(super) fn some_of(names: &[String]) -> String {
     }
 }
 
+pub(super) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 impl Display for PlanDocument {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let bought: u32 = self.scale_ups.iter().map(|it| it.to - it.from).sum();
@@ -57,7 +61,10 @@ impl Display for PlanDocument {
         )?;
         writeln!(f, "{}", self.cost)?;
         if !self.healthy {
-            writeln!(f, "Too many nodes are unready, so nothing is scaled.")?;
+            writeln!(
+                f,
+                "Too many nodes are unready, so nothing is scaled. Repair them, or raise --max-total-unready-percentage."
+            )?;
         }
         section(f, "Add", self.scale_ups.iter().map(ScaleUp::describe))?;
         let removals = self.removals.iter();
@@ -66,7 +73,7 @@ impl Display for PlanDocument {
         section(f, "Replace", swaps.map(|it| format!("{} {}", some_of(&it.nodes), it.describe())))?;
         let commands = self.commands.iter().map(|it| (it.describe(), &it.node));
         let commands = alike(commands).map(|(line, nodes)| format!("{nodes}: {line}"));
-        section(f, "Nodes that are to go", shortened(commands))?;
+        section(f, "Nodes that are to be drained", shortened(commands))?;
         section(f, "Nodes that are leaving", self.nodes(Kept::is_leaving))?;
         if let Some(pass) = &self.descheduling {
             let line = |it: &Selected| format!("{}: {}", it.pod, it.describe());
@@ -74,27 +81,46 @@ impl Display for PlanDocument {
             section(f, "Not descheduled", shortened(pass.spared.iter().map(line)))?;
             section(f, "Descheduling is held back", pass.warnings.clone())?;
         }
-        let cleanups = self.cleanups.iter();
-        let cleanups = cleanups.map(|it| format!("{}: {} ({})", it.group, it.count, it.kind.0));
-        section(f, "Give up instances that have no node", cleanups)?;
-        let pending =
-            self.pending.iter().map(|it| format!("{}: {}", some_of(&it.pods), it.message));
-        section(f, "Pending pods", shortened(pending))?;
+        section(
+            f,
+            "Give up instances that have no node",
+            self.cleanups.iter().map(Cleanup::describe),
+        )?;
+        section(f, "Pending pods", self.pending_lines())?;
         // Requests are kept for a week after they end, and would crowd the others out.
         let open = self.demands.iter().filter(|it| it.reason != (&DemandState::Finished).into());
         let demands = open.map(|it| format!("{} {}", it.object, it.describe()));
         section(f, "Requests, gangs and buffers", shortened(demands))?;
         let quotas = self.quotas.iter().map(|it| format!("{} {}", it.name, it.describe()));
         section(f, "Capacity quotas", shortened(quotas))?;
-        section(f, "Unneeded nodes", shortened(self.nodes(|kept| kept.unneeded)))?;
+        section(
+            f,
+            "Unneeded nodes, and what they wait for",
+            shortened(self.nodes(|kept| kept.unneeded)),
+        )?;
         let staying = self.nodes(|kept| !kept.unneeded && !kept.is_leaving());
-        section(f, "Nodes that stay", shortened(staying))?;
+        let mut staying = shortened(staying);
+        if !staying.is_empty() {
+            staying.push(
+                "(`bellows explain node/NAME` lists all that keeps a node, and what to do.)".into(),
+            );
+        }
+        section(f, "Nodes that stay", staying)?;
         section(f, "Node groups", self.groups.iter().map(Group::describe))?;
         section(f, "Assumed", self.assumptions.clone())
     }
 }
 
 impl PlanDocument {
+    /// The pods that get no room come first, since someone may have to act on them.
+    fn pending_lines(&self) -> Vec<String> {
+        let mut pending: Vec<_> = self.pending.iter().collect();
+        pending.sort_by_key(|it| it.obstacles.is_empty());
+        let more = pending.split_off(MOST_LINES.min(pending.len())).len();
+        let more = (more > 0).then(|| format!("and {more} more lines, which -o json has"));
+        pending.into_iter().flat_map(Pending::describe).chain(more).collect()
+    }
+
     /// One line for the nodes that are kept alike, but for those that a command's line tells of.
     fn nodes(&self, wanted: fn(&Kept) -> bool) -> impl Iterator<Item = String> {
         let going: BTreeSet<_> = self.commands.iter().map(|it| &it.node).collect();
@@ -112,6 +138,34 @@ fn alike<'a, K: Ord>(
     let mut alike: BTreeMap<K, Vec<String>> = BTreeMap::new();
     nodes.for_each(|(key, node)| alike.entry(key).or_default().push(node.clone()));
     alike.into_iter().map(|(key, nodes)| (key, some_of(&nodes)))
+}
+
+impl Pending {
+    fn describe(&self) -> Vec<String> {
+        let pods = some_of(&self.pods);
+        let Some(nearest) = self.nearest_miss.first() else {
+            return vec![format!("{pods}: {}", self.message)];
+        };
+        let first =
+            format!("{pods}: no group can add a node; the nearest miss is {}", nearest.group);
+        [first]
+            .into_iter()
+            .chain(self.nearest_miss.iter().map(|it| format!("  {}", it.message)))
+            .collect()
+    }
+}
+
+impl Cleanup {
+    fn describe(&self) -> String {
+        let why = match self.kind.0 {
+            "DeleteFailed" => "that the cloud could not create",
+            "DeleteUnregistered" => {
+                "that did not register as a node within --max-node-provision-time"
+            }
+            _ => "that the cloud never began to create",
+        };
+        format!("{}: {} {why}", self.group, counted(self.count as usize, "instance"))
+    }
 }
 
 impl Kept {
@@ -141,8 +195,12 @@ impl Display for Cost {
 
 impl ScaleUp {
     fn describe(&self) -> String {
-        let Self { group, from, to, for_minimum, pods, interrupted_pods, owners } = self;
-        let mut line = format!("{group}: {from} -> {to}");
+        format!("{}: {}", self.group, self.purpose())
+    }
+
+    pub(super) fn purpose(&self) -> String {
+        let Self { from, to, for_minimum, pods, interrupted_pods, owners, .. } = self;
+        let mut line = format!("from {from} to {}", counted(*to as usize, "node"));
         if !pods.is_empty() {
             line += &format!(", for {}", some_of(pods));
         }
@@ -171,7 +229,11 @@ impl Removal {
         if self.reason == (&RemovalReason::Interrupted).into() {
             return format!("{reason}, in {}{moves}", self.group);
         }
-        format!("{reason}, {percent:.0}% used, in {}, {}{moves}", self.group, saves(self.saving))
+        format!(
+            "{reason}, {percent:.0}% requested, in {}, {}{moves}",
+            self.group,
+            saves(self.saving)
+        )
     }
 }
 
@@ -196,32 +258,20 @@ impl Replacement {
 
 impl Group {
     fn describe(&self) -> String {
-        let Self { name, min, max, target, ready, .. } = self;
-        let mut line = format!("{name}: size {target} ({min} to {max}), {ready} ready");
+        format!("{}: {}", self.name, self.facts())
+    }
+
+    pub(super) fn facts(&self) -> String {
+        let Self { min, max, target, ready, .. } = self;
+        let nodes = counted(*target as usize, "node");
+        let mut line = format!("{nodes} (minimum {min}, maximum {max}), {ready} ready");
         if let Some(price) = self.price {
             let note = if self.price_estimated { " (estimated)" } else { "" };
-            line += &format!(", {price:.3} a node{note}");
+            line += &format!(", {price:.3} an hour each{note}");
         }
         if let Some(until) = &self.backed_off_until {
-            line += &format!(", backed off until {until}");
+            line += &format!(", backed off after a failed scale-up until {until}");
         }
         line
-    }
-}
-
-impl Display for Explanation {
-    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        writeln!(f, "{}", printable(&format!("{} {}", self.subject, self.message)))?;
-        let command = self.command.iter().map(|it| format!("{}: {}", it.node, it.describe()));
-        section(f, "The node is to go", command)?;
-        let requests = self.requests.iter().map(|(name, amount)| format!("{name}: {amount}"));
-        section(f, "Requests", requests)?;
-        let obstacles = self.obstacles.iter().map(|it| format!("{}: {}", it.group, it.message));
-        section(f, "In the way", obstacles)?;
-        let advice =
-            self.obstacles.iter().flat_map(|it| it.advice.clone()).chain(self.advice.clone());
-        section(f, "What would help", BTreeSet::from_iter(advice))?;
-        section(f, "To free the node", self.remedy.clone())?;
-        section(f, "Assumed", self.assumptions.clone())
     }
 }

@@ -3,7 +3,8 @@
 use bellows_core::{Node, Sym};
 
 use super::quotas::QuotaUsage;
-use crate::plan::{Gpus, Obstacle};
+use crate::objections::Objections;
+use crate::plan::{Gpus, Obstacle, UnremovableReason};
 use crate::settings::Limits;
 
 pub(crate) const MAX_NODES_FLAG: &str = "--max-nodes-total";
@@ -53,29 +54,39 @@ impl<'a> Usage<'a> {
         self.nodes += i64::from(count);
     }
 
-    /// The maximum or the quota that would be crossed by `count` more such nodes.
-    pub(crate) fn in_the_way_of_adding(&self, node: &Node, count: u32) -> Option<Obstacle> {
+    /// Objects with the maximums and quotas that `count` more such nodes would cross.
+    pub(crate) fn check_adding(
+        &self,
+        node: &Node,
+        count: u32,
+        object: &mut impl Objections<Obstacle>,
+    ) -> Result<(), Obstacle> {
         let mut after = self.clone();
         after.add(node, count.into());
         if self.limits.max_nodes > 0 && after.nodes > i64::from(self.limits.max_nodes) {
-            return Some(Obstacle::Limit(MAX_NODES_FLAG));
+            object(Obstacle::Limit(MAX_NODES_FLAG))?;
         }
-        let flag = after.crossed(node, |amount, _, max| amount > max);
-        flag.map(Obstacle::Limit).or_else(|| after.quotas.crossed(node))
+        let flags = after.crossed(node, |amount, _, max| amount > max);
+        flags.map(Obstacle::Limit).chain(after.quotas.crossed(node)).try_for_each(object)
     }
 
-    /// The flag whose minimum would be crossed without this node.
-    pub(crate) fn in_the_way_of_removing(&self, node: &Node) -> Option<&'static str> {
+    /// Objects with each flag whose minimum would be crossed without this node.
+    pub(crate) fn check_removing(
+        &self,
+        node: &Node,
+        object: &mut impl Objections<UnremovableReason>,
+    ) -> Result<(), UnremovableReason> {
         let mut after = self.clone();
         after.add(node, -1);
-        after.crossed(node, |amount, min, _| min > 0 && amount < min)
+        let flags = after.crossed(node, |amount, min, _| min > 0 && amount < min);
+        flags.map(UnremovableReason::Limit).try_for_each(object)
     }
 
     fn crossed(
         &self,
         node: &Node,
         is_outside: impl Fn(i64, i64, i64) -> bool,
-    ) -> Option<&'static str> {
+    ) -> impl Iterator<Item = &'static str> {
         let Limits { cores, memory_gib, gpus, .. } = self.limits;
         let gpu = self
             .limited_gpus(node)
@@ -86,7 +97,7 @@ impl<'a> Usage<'a> {
         ]
         .into_iter()
         .chain(gpu)
-        .find(|(_, amount, range, unit)| {
+        .filter(move |(_, amount, range, unit)| {
             is_outside(
                 *amount,
                 range.start().saturating_mul(*unit),

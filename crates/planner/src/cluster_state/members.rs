@@ -13,6 +13,7 @@ use rustc_hash::FxHashMap;
 use super::NodeState;
 use super::interruptions::Interrupted;
 use crate::input::Input;
+use crate::objections::Objections;
 use crate::plan::UnremovableReason;
 use crate::state::PlannerState;
 
@@ -190,16 +191,20 @@ fn find_gone(members: &mut [Member<'_>], state: &mut PlannerState, input: &Input
 
 /// What the node's own object says against its removal.
 pub(crate) fn is_removable(node: &Node) -> Result<(), UnremovableReason> {
-    let is_set = |key: &&str| node.annotations.get(key) == Some("true");
+    check_removable(node, &mut Err)
+}
+
+pub(crate) fn check_removable(
+    node: &Node,
+    object: &mut impl Objections<UnremovableReason>,
+) -> Result<(), UnremovableReason> {
     if let Some(what) = &node.not_understood {
-        Err(UnremovableReason::NotUnderstood(what.clone()))
-    } else if let Some(key) =
-        [keys::SCALE_DOWN_DISABLED, keys::DO_NOT_DISRUPT].into_iter().find(is_set)
-    {
-        Err(UnremovableReason::DisabledByAnnotation(key))
-    } else if node.is_control_plane() {
-        Err(UnremovableReason::ControlPlane)
-    } else {
-        Ok(())
+        object(UnremovableReason::NotUnderstood(what.clone()))?;
     }
+    for key in [keys::SCALE_DOWN_DISABLED, keys::DO_NOT_DISRUPT] {
+        if node.annotations.get(key) == Some("true") {
+            object(UnremovableReason::DisabledByAnnotation(key))?;
+        }
+    }
+    if node.is_control_plane() { object(UnremovableReason::ControlPlane) } else { Ok(()) }
 }

@@ -31,7 +31,7 @@ use rustc_hash::FxHashSet;
 pub(crate) use devices::capacity_with_devices;
 pub(crate) use gangs::{Gang, Gangs};
 pub(crate) use limits::{MAX_NODES_FLAG, Usage};
-pub(crate) use members::{Member, is_removable};
+pub(crate) use members::{Member, check_removable, is_removable};
 pub(crate) use prices::ResourceWeights;
 pub use priorities::PRIORITY_CONFIG_MAP;
 pub(crate) use readiness::NodeState;

@@ -32,12 +32,14 @@ impl QuotaUsage {
         }
     }
 
-    /// A limit that is crossed, and that such a node counts toward.
-    pub(super) fn crossed(&self, node: &Node) -> Option<Obstacle> {
-        let mut limits = shares(&self.quotas, node).zip(&self.used);
-        let ((quota, resource, ..), _) =
-            limits.find(|((.., limit, share), used)| *share > 0 && *used > limit)?;
-        Some(Obstacle::Quota(Sym::new(&quota.meta.key.name), resource.clone()))
+    /// The limits that are crossed, and that such a node counts toward.
+    pub(super) fn crossed<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = Obstacle> {
+        let limits = shares(&self.quotas, node).zip(&self.used);
+        limits.filter(|((.., limit, share), used)| *share > 0 && *used > limit).map(
+            |((quota, resource, ..), _)| {
+                Obstacle::Quota(Sym::new(&quota.meta.key.name), resource.clone())
+            },
+        )
     }
 }
 

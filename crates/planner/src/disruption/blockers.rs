@@ -6,6 +6,7 @@ use bellows_scheduling::Snapshot;
 
 use super::surge;
 use crate::input::Input;
+use crate::objections::Objections;
 use crate::plan::Blocker;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -24,24 +25,34 @@ pub(super) enum Role {
 }
 
 pub(super) fn role(pod: &Pod, snapshot: &Snapshot, input: &Input<'_>) -> Role {
+    check_role(pod, snapshot, input, &mut Err).unwrap_or_else(Role::Blocks)
+}
+
+/// The role that the pod has but for its blockers, which go to `object`.
+pub(super) fn check_role(
+    pod: &Pod,
+    snapshot: &Snapshot,
+    input: &Input<'_>,
+    object: &mut impl Objections<Blocker>,
+) -> Result<Role, Blocker> {
     let class = &pod.class;
     if class.is_static || pod.is_finished() || pod.is_stuck_terminating(input.now) {
-        return Role::Exempt;
+        return Ok(Role::Exempt);
     }
     if class.is_daemon() {
-        return Role::Daemon;
+        return Ok(Role::Daemon);
     }
     if let Some(what) = &class.not_understood {
-        return Role::Blocks(Blocker::NotUnderstood(what.clone()));
+        return Err(Blocker::NotUnderstood(what.clone()));
     }
     if input.is_expendable(pod) {
-        return Role::Exempt;
+        return Ok(Role::Exempt);
     }
     if pod.is_terminating() {
-        return Role::Stopping;
+        return Ok(Role::Stopping);
     }
     if class.is_surging() {
-        return Role::Blocks(Blocker::Surging);
+        return Err(Blocker::Surging);
     }
     // On a node that is down it has stopped already.
     let is_running = || {
@@ -51,23 +62,31 @@ pub(super) fn role(pod: &Pod, snapshot: &Snapshot, input: &Input<'_>) -> Role {
             .is_some_and(|id| snapshot.node(id).ready)
     };
     if let Some(gang) = snapshot.gang_of(pod).filter(|_| is_running()) {
-        return Role::Blocks(Blocker::Gang(gang.clone()));
+        object(Blocker::Gang(gang.clone()))?;
     }
     if let Err(refusal) = snapshot.check_claims_of_successor(pod) {
-        return Role::Blocks(Blocker::NotUnderstood(refusal.to_string().into()));
+        object(Blocker::NotUnderstood(refusal.to_string().into()))?;
     }
-    let blocker = match class.annotations.get(keys::SAFE_TO_EVICT) {
-        _ if pod.is_do_not_disrupt(input.now) => Some(Blocker::DoNotDisrupt),
-        Some("on-completion") => return Role::Finishes,
-        Some("false") => Some(Blocker::NotSafeToEvict),
-        Some("true") => lost_controller(pod, snapshot, input),
-        _ => lost_controller(pod, snapshot, input).or_else(|| needs_consent(pod, snapshot, input)),
-    };
-    let cannot_surge = || {
-        let refusal = (input.surges(pod) && is_running()).then(|| surge::refusal(pod, snapshot));
-        refusal.flatten().map(Blocker::CannotSurge)
-    };
-    blocker.or_else(cannot_surge).map_or(Role::Moves, Role::Blocks)
+    if pod.is_do_not_disrupt(input.now) {
+        object(Blocker::DoNotDisrupt)?;
+    }
+    let consent = class.annotations.get(keys::SAFE_TO_EVICT);
+    match consent {
+        Some("on-completion") => return Ok(Role::Finishes),
+        Some("false") => object(Blocker::NotSafeToEvict)?,
+        _ => {}
+    }
+    lost_controller(pod, snapshot, input).map_or(Ok(()), &mut *object)?;
+    if !matches!(consent, Some("true" | "false")) {
+        check_without_consent(pod, snapshot, input, object)?;
+    }
+    if input.surges(pod)
+        && is_running()
+        && let Some(why) = surge::refusal(pod, snapshot)
+    {
+        object(Blocker::CannotSurge(why))?;
+    }
+    Ok(Role::Moves)
 }
 
 impl Blocker {
@@ -109,26 +128,33 @@ fn lost_controller(pod: &Pod, snapshot: &Snapshot, input: &Input<'_>) -> Option<
 }
 
 /// What `safe-to-evict: "true"` overrides.
-fn needs_consent(pod: &Pod, snapshot: &Snapshot, input: &Input<'_>) -> Option<Blocker> {
+fn check_without_consent(
+    pod: &Pod,
+    snapshot: &Snapshot,
+    input: &Input<'_>,
+    object: &mut impl Objections<Blocker>,
+) -> Result<(), Blocker> {
     let (class, settings) = (&pod.class, &input.settings.scale_down);
-    let Some(owner) = class.controller() else { return Some(Blocker::NoController) };
-    if settings.skip_custom_controller_pods && !is_built_in(owner) {
-        return Some(Blocker::CustomController(owner.kind.clone()));
+    match class.controller() {
+        None => object(Blocker::NoController)?,
+        Some(owner) if settings.skip_custom_controller_pods && !is_built_in(owner) => {
+            object(Blocker::CustomController(owner.kind.clone()))?;
+        }
+        Some(_) => {}
     }
     if settings.skip_system_pods
         && class.namespace == "kube-system"
         && input.now.since(pod.created) < settings.system_pod_timeout
         && snapshot.budgets_of(pod).next().is_none()
     {
-        return Some(Blocker::SystemPod);
+        object(Blocker::SystemPod)?;
     }
     let disposable = class.annotations.get(keys::SAFE_LOCAL_VOLUMES).unwrap_or_default();
-    let precious = class
-        .local_volumes
-        .iter()
-        .find(|volume| !disposable.split(',').any(|name| **volume == name.trim()));
-    if let Some(volume) = precious.filter(|_| settings.skip_local_storage) {
-        return Some(Blocker::LocalStorage(volume.clone()));
+    for volume in class.local_volumes.iter().filter(|_| settings.skip_local_storage) {
+        if !disposable.split(',').any(|name| *volume == name.trim()) {
+            object(Blocker::LocalStorage(volume.clone()))?;
+        }
     }
-    snapshot.profiles().missing_filters(class).first().cloned().map(Blocker::UnknownFilter)
+    let mut missing = snapshot.profiles().missing_filters(class).iter();
+    missing.try_for_each(|filter| object(Blocker::UnknownFilter(filter.clone())))
 }

@@ -1,5 +1,11 @@
 //! How many more nodes may be disrupted beside those that are: by the flags, and by the budgets of
-//! the `--config` file.
+//! the `--config` file. And when, by its windows.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use bellows_core::Time;
 
 use super::candidates::Candidate;
 use crate::cluster_state::{ClusterState, NodeState};
@@ -11,6 +17,9 @@ const REPLACEMENTS_PER_DRAIN: usize = 4;
 /// The group of a node, and why it goes if that is known.
 type Disrupted = (usize, Option<RemovalReason>);
 
+/// By group and reason: when a removal may next begin.
+type Openings = BTreeMap<(usize, RemovalReason), Option<Time>>;
+
 #[derive(Clone)]
 pub(super) struct DisruptionBudgets<'a> {
     cluster: &'a ClusterState<'a>,
@@ -21,6 +30,7 @@ pub(super) struct DisruptionBudgets<'a> {
     leaving: Vec<Disrupted>,
     /// The nodes that wait for their replacements.
     waiting: Vec<Disrupted>,
+    openings: Rc<RefCell<Openings>>,
 }
 
 impl<'a> DisruptionBudgets<'a> {
@@ -43,7 +53,20 @@ impl<'a> DisruptionBudgets<'a> {
             occupied: settings.max_parallel_drains.saturating_sub(all - empty),
             leaving: leaving.collect(),
             waiting: Vec::new(),
+            openings: Rc::default(),
         }
+    }
+
+    /// Whether a window lets a node of the group go now. The error is when one next does.
+    pub(super) fn check_window(
+        &self,
+        group: usize,
+        reason: RemovalReason,
+    ) -> Result<(), Option<Time>> {
+        let (input, id) = (self.cluster.input, self.cluster.groups[group].id());
+        let find = || input.settings.disruption.next_removal(input.now, id, reason);
+        let next = *self.openings.borrow_mut().entry((group, reason)).or_insert_with(find);
+        if next == Some(input.now) { Ok(()) } else { Err(next) }
     }
 
     /// Whether the node's drain may begin. The nodes of a zero-or-max group go together, however many.

@@ -13,8 +13,9 @@ use super::blockers::{self, Role};
 use super::due::DueNodes;
 use super::pod_budgets::PodBudgets;
 use super::reasons;
-use crate::cluster_state::{ClusterState, Member, NodeState, is_removable};
-use crate::plan::{Gpus, ScaleDown, UnremovableReason};
+use crate::cluster_state::{ClusterState, Member, NodeState, check_removable};
+use crate::objections::Objections;
+use crate::plan::{Blocker, Gpus, ScaleDown, UnremovableReason};
 use crate::state::{PlannerState, workload_key};
 
 /// A pod that may take longer than this to stop is waited for before the drain, which would hold up others.
@@ -54,7 +55,7 @@ impl Candidate<'_> {
     }
 }
 
-struct Examiner<'a, 'e> {
+pub(super) struct Examiner<'a, 'e> {
     snapshot: &'e Snapshot,
     cluster: &'a ClusterState<'a>,
     due: &'e DueNodes<'a>,
@@ -75,26 +76,12 @@ pub(super) fn find<'a>(
     state: &PlannerState,
     result: &mut ScaleDown,
 ) -> Vec<Candidate<'a>> {
-    let now = cluster.input.now;
-    let nominated =
-        snapshot.unbound_pods().filter_map(|pod| snapshot.nomination(pod, now)).collect();
-    let overdue = snapshot.terminating_pods().filter(|pod| pod.deletion_deadline() < Some(now));
-    let with_overdue_pods = overdue.filter_map(|pod| pod.node.as_ref()).collect();
-    let examiner = Examiner {
-        blind_spots: BlindSpots::of(snapshot),
-        snapshot,
-        cluster,
-        due,
-        budgets,
-        state,
-        nominated,
-        with_overdue_pods,
-    };
+    let examiner = Examiner::new(snapshot, cluster, due, budgets, state);
     let mut candidates = Vec::new();
     for member in &cluster.members {
         let taken = match reasons::interruption::removal(member, snapshot, cluster, state) {
             Some(removal) => removal.map(|it| result.removals.push(it)),
-            None => examiner.examine(member).map(|it| candidates.push(it)),
+            None => examiner.examine(member, &mut Err).map(|it| candidates.push(it)),
         };
         result.kept.extend(taken.err().map(|why| (member.node.clone(), why)));
     }
@@ -127,10 +114,39 @@ pub(super) fn find<'a>(
     turns.iter().filter_map(|turn| Some(waiting.get_mut(turn)?.pop()?.2)).collect()
 }
 
-impl<'a> Examiner<'a, '_> {
-    fn examine(&self, member: &'a Member<'a>) -> Result<Candidate<'a>, UnremovableReason> {
+impl<'a, 'e> Examiner<'a, 'e> {
+    pub(super) fn new(
+        snapshot: &'e Snapshot,
+        cluster: &'a ClusterState<'a>,
+        due: &'e DueNodes<'a>,
+        budgets: &'e PodBudgets,
+        state: &'e PlannerState,
+    ) -> Self {
+        let now = cluster.input.now;
+        let nominated =
+            snapshot.unbound_pods().filter_map(|pod| snapshot.nomination(pod, now)).collect();
+        let overdue = snapshot.terminating_pods().filter(|pod| pod.deletion_deadline() < Some(now));
+        let with_overdue_pods = overdue.filter_map(|pod| pod.node.as_ref()).collect();
+        Self {
+            blind_spots: BlindSpots::of(snapshot),
+            snapshot,
+            cluster,
+            due,
+            budgets,
+            state,
+            nominated,
+            with_overdue_pods,
+        }
+    }
+
+    /// The candidate that the node is, but for what keeps it, which goes to `object`.
+    pub(super) fn examine(
+        &self,
+        member: &'a Member<'a>,
+        object: &mut impl Objections<UnremovableReason>,
+    ) -> Result<Candidate<'a>, UnremovableReason> {
         let (snapshot, input) = (self.snapshot, self.cluster.input);
-        let group = self.may_go(member)?;
+        let group = self.may_go(member, object)?;
         // A device that a DaemonSet holds goes with its node, and keeps none.
         let devices = snapshot.device_utilization(member.id, |pod| {
             !(pod.class.is_node_bound()
@@ -153,11 +169,15 @@ impl<'a> Examiner<'a, '_> {
         };
         let could_save = reasons::SAVINGS.iter().any(|reason| (reason.concerns)(&candidate, input));
         if !could_save && self.due.get(member.id).is_none() {
-            return Err(candidate.utilized());
+            object(candidate.utilized())?;
         }
         let failed = &self.state.failed_moves;
         for pod in snapshot.pods_on(member.id) {
-            match blockers::role(pod, snapshot, input) {
+            let blocked = |blocker| UnremovableReason::Blocked(pod.clone(), blocker);
+            let mut block = |it: Blocker| object(blocked(it.clone())).map_err(|_| it);
+            match blockers::check_role(pod, snapshot, input, &mut block)
+                .unwrap_or_else(Role::Blocks)
+            {
                 Role::Stopping
                     if pod.deletion_deadline() > Some(input.now + LONGEST_WAIT_IN_A_DRAIN) =>
                 {
@@ -165,15 +185,15 @@ impl<'a> Examiner<'a, '_> {
                 }
                 Role::Exempt | Role::Daemon | Role::Stopping => {}
                 Role::Finishes => candidate.finishing = Some(pod.clone()),
-                Role::Blocks(blocker) => {
-                    return Err(UnremovableReason::Blocked(pod.clone(), blocker));
-                }
+                Role::Blocks(blocker) => object(blocked(blocker))?,
                 Role::Moves => {
-                    let unknown = self.blind_spots.blocker(pod).filter(|_| member.node.ready);
-                    if let Some(blocker) =
-                        unknown.or_else(|| self.budgets.blocker(snapshot, pod, input))
+                    if let Some(unknown) =
+                        self.blind_spots.blocker(pod).filter(|_| member.node.ready)
                     {
-                        return Err(UnremovableReason::Blocked(pod.clone(), blocker));
+                        object(blocked(unknown))?;
+                    }
+                    if let Some(budget) = self.budgets.blocker(snapshot, pod, input) {
+                        object(blocked(budget))?;
                     }
                     if !failed.is_empty()
                         && member.node.ready
@@ -191,7 +211,11 @@ impl<'a> Examiner<'a, '_> {
     }
 
     /// The node's group, or what keeps the node whatever runs on it.
-    fn may_go(&self, member: &Member<'_>) -> Result<usize, UnremovableReason> {
+    fn may_go(
+        &self,
+        member: &Member<'_>,
+        object: &mut impl Objections<UnremovableReason>,
+    ) -> Result<usize, UnremovableReason> {
         let (input, settings) = (self.cluster.input, &self.cluster.input.settings.scale_down);
         let group = removable_group(member)?;
         match member.state {
@@ -200,27 +224,29 @@ impl<'a> Examiner<'a, '_> {
             NodeState::Unready | NodeState::LacksGpus
                 if !settings.unready_enabled && self.due.get(member.id).is_none() =>
             {
-                return Err(UnremovableReason::DisabledByFlag("--scale-down-unready-enabled"));
+                object(UnremovableReason::DisabledByFlag("--scale-down-unready-enabled"))?;
             }
             NodeState::Ready | NodeState::Unready | NodeState::LacksGpus => {}
         }
         if !settings.enabled {
-            return Err(UnremovableReason::DisabledByFlag("--scale-down-enabled"));
+            object(UnremovableReason::DisabledByFlag("--scale-down-enabled"))?;
         }
-        is_removable(&member.node)?;
-        self.cluster.groups[group].hold_on(member)?;
-        let retry = self.state.failed_drains.get(&member.node.name).map(|pause| pause.until());
+        check_removable(&member.node, object)?;
+        self.cluster.groups[group].hold_on(member).or_else(&mut *object)?;
         if self.cluster.groups[group].cloud.unreadable.is_some() {
-            Err(UnremovableReason::GroupUnreadable)
-        } else if !self.cluster.healthy {
-            Err(UnremovableReason::Unhealthy)
-        } else if let Some(until) = retry.filter(|until| input.now < *until) {
-            Err(UnremovableReason::DrainFailed(until))
-        } else if self.nominated.contains(&member.id) {
-            Err(UnremovableReason::Destination)
-        } else {
-            Ok(group)
+            object(UnremovableReason::GroupUnreadable)?;
         }
+        if !self.cluster.healthy {
+            object(UnremovableReason::Unhealthy)?;
+        }
+        let retry = self.state.failed_drains.get(&member.node.name).map(|pause| pause.until());
+        if let Some(until) = retry.filter(|until| input.now < *until) {
+            object(UnremovableReason::DrainFailed(until))?;
+        }
+        if self.nominated.contains(&member.id) {
+            object(UnremovableReason::Destination)?;
+        }
+        Ok(group)
     }
 
     /// The share of the node that pods ask for, and the threshold for it. On a GPU node only

@@ -70,8 +70,8 @@ impl<'a> Due<'a> {
             Some(Wait::Frozen)
         } else if let Some(Wait::Epidemic { .. }) = self.wait {
             self.wait.clone()
-        } else if !cluster.input.settings.disruption.allows_removal(now, group.id(), self.reason) {
-            Some(Wait::Window)
+        } else if let Err(next) = budgets.check_window(self.group, self.reason) {
+            Some(Wait::Window(next))
         } else if !self.reason.suits(self.member) {
             Some(Wait::Unready)
         } else {
@@ -194,7 +194,7 @@ impl Pass<'_, '_> {
         }
         let command = Command { nodes: vec![at], reason, replacement: Some(Terms::AtAnyPrice) };
         self.prepare_quotes();
-        if self.known_saving(&command) != Some(None) && self.may_launch(&command) {
+        if self.known_saving(&command) != Some(None) && self.wait_to_launch(&command).is_none() {
             let is_missing = |it: &ExtenderVerdict| {
                 matches!(it, ExtenderVerdict::Awaited) || it.failure().is_some()
             };

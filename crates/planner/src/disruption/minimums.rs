@@ -2,6 +2,7 @@
 
 use super::candidates::Candidate;
 use crate::cluster_state::{ClusterState, Usage};
+use crate::objections::Objections;
 use crate::plan::UnremovableReason;
 
 #[derive(Clone)]
@@ -25,18 +26,24 @@ impl<'a> Minimums<'a> {
     }
 
     pub(super) fn check(&self, candidate: &Candidate<'_>) -> Result<(), UnremovableReason> {
+        self.check_each(candidate, &mut Err)
+    }
+
+    pub(super) fn check_each(
+        &self,
+        candidate: &Candidate<'_>,
+        object: &mut impl Objections<UnremovableReason>,
+    ) -> Result<(), UnremovableReason> {
         if self.spare(candidate.group) == 0 {
-            return Err(UnremovableReason::MinSize(
-                self.cluster.groups[candidate.group].cloud.spec.min_size,
-            ));
+            let least = self.cluster.groups[candidate.group].cloud.spec.min_size;
+            object(UnremovableReason::MinSize(least))?;
         }
-        self.check_limits(candidate)
+        self.usage.check_removing(&candidate.member.node, object)
     }
 
     /// Checks the cluster's minimums alone.
     pub(super) fn check_limits(&self, candidate: &Candidate<'_>) -> Result<(), UnremovableReason> {
-        let limit = self.usage.in_the_way_of_removing(&candidate.member.node);
-        limit.map_or(Ok(()), |flag| Err(UnremovableReason::Limit(flag)))
+        self.usage.check_removing(&candidate.member.node, &mut Err)
     }
 
     /// Checks that a group of this many nodes fewer would be within one of every similar group that

@@ -6,6 +6,7 @@ mod blockers;
 mod budgets;
 mod candidates;
 mod cooldown;
+mod diagnosis;
 mod drain_check;
 mod due;
 mod give_back;
@@ -27,6 +28,7 @@ use bellows_core::{Sym, Time, Uid};
 use bellows_scheduling::{Placer, Snapshot};
 use rustc_hash::FxHashMap;
 
+pub(crate) use diagnosis::diagnose;
 pub use drain_check::{BudgetKey, DrainCheck, DrainStep, check_drain};
 
 use budgets::DisruptionBudgets;
@@ -55,11 +57,22 @@ struct Command {
 }
 
 /// What has been decided about a candidate so far.
+#[derive(Clone)]
 enum Verdict {
     /// It stays for this, unless a later reason finds a way.
     Open(UnremovableReason),
     Kept(UnremovableReason),
     Removed,
+}
+
+/// What is known of the nodes before any pod has been moved in a trial.
+struct Found<'a> {
+    candidates: &'a [Candidate<'a>],
+    due: &'a DueNodes<'a>,
+    budgets: DisruptionBudgets<'a>,
+    pod_budgets: PodBudgets,
+    /// The nodes that are no candidates.
+    result: ScaleDown,
 }
 
 /// One look at every node.
@@ -104,45 +117,8 @@ pub(crate) fn plan(
     let due = DueNodes::find(cluster, &budgets, &mut decision.observed);
     let candidates =
         candidates::find(snapshot, cluster, &due, &pod_budgets, &decision.observed, &mut result);
-    // Nodes that are staying take pods first, and the first to go last of all.
-    let turns: FxHashMap<_, usize> = candidates.iter().map(|it| it.member.id).zip(0..).collect();
-    let mut placer = cluster.placer(snapshot, |it| {
-        let turn = turns.get(&it.id).copied().unwrap_or(usize::MAX);
-        (due.get(it.id).is_some_and(|it| it.is_imminent()), Reverse(turn))
-    });
-    let free = (0..placer.targets().len()).map(|at| placer.free(at));
-    let free = free
-        .fold([0_i64; 2], |sum, it| [sum[0].saturating_add(it[0]), sum[1].saturating_add(it[1])]);
-    let held = decision.plan.held.iter().map(|pod| &pod.class.requests);
-    let free = held
-        .fold(free, |free, it| [free[0].saturating_sub(it.cpu), free[1].saturating_sub(it.memory)]);
-    if !candidates.is_empty() {
-        cluster.reserve(&mut placer, decision.observed.is_predictable(), None);
-        held::take(&mut placer, &decision.plan.held);
-    }
-    due.imminent(cluster).for_each(|it| placer.close(it.member.id));
-    let pods = candidates.iter().map(|it| it.pods.len()).sum::<usize>().max(1);
-    let cooldowns = cooldown::by_group(cluster, decision);
-    result.cooling_down = cooldowns.iter().any(Option::is_some);
-    let mut pass = Pass {
-        cooldowns,
-        free,
-        cost_of_a_pod: candidates.iter().map(|it| it.member.hourly).sum::<f64>() / pods as f64,
-        placer,
-        cluster,
-        candidates: &candidates,
-        verdicts: candidates.iter().map(|it| Verdict::Open(it.utilized())).collect(),
-        pod_budgets,
-        budgets,
-        due: &due,
-        minimums: Minimums::new(cluster),
-        orders: None,
-        replaceable_since: std::mem::take(&mut decision.observed.replaceable_since),
-        decision,
-        scope,
-        slice_ends: 0,
-        result,
-    };
+    let found = Found { candidates: &candidates, due: &due, budgets, pod_budgets, result };
+    let mut pass = Pass::new(snapshot, cluster, found, scope, decision);
     pass.continue_replacements();
     let waits = pass.roll_out();
     pass.reopen_stalled(&waits);
@@ -172,7 +148,59 @@ pub(crate) fn plan(
     decision.plan.scale_down = Some(result);
 }
 
-impl<'s> Pass<'_, 's> {
+impl<'a, 's> Pass<'a, 's> {
+    fn new<'c: 'a + 's>(
+        snapshot: &'s mut Snapshot,
+        cluster: &'a ClusterState<'c>,
+        found: Found<'a>,
+        scope: Scope,
+        decision: &'a mut Decision,
+    ) -> Self {
+        let Found { candidates, due, budgets, pod_budgets, mut result } = found;
+        // Nodes that are staying take pods first, and the first to go last of all.
+        let turns: FxHashMap<_, usize> =
+            candidates.iter().map(|it| it.member.id).zip(0..).collect();
+        let mut placer = cluster.placer(snapshot, |it| {
+            let turn = turns.get(&it.id).copied().unwrap_or(usize::MAX);
+            (due.get(it.id).is_some_and(|it| it.is_imminent()), Reverse(turn))
+        });
+        let free = (0..placer.targets().len()).map(|at| placer.free(at));
+        let free = free.fold([0_i64; 2], |sum, it| {
+            [sum[0].saturating_add(it[0]), sum[1].saturating_add(it[1])]
+        });
+        let held = decision.plan.held.iter().map(|pod| &pod.class.requests);
+        let free = held.fold(free, |free, it| {
+            [free[0].saturating_sub(it.cpu), free[1].saturating_sub(it.memory)]
+        });
+        if !candidates.is_empty() {
+            cluster.reserve(&mut placer, decision.observed.is_predictable(), None);
+            held::take(&mut placer, &decision.plan.held);
+        }
+        due.imminent(cluster).for_each(|it| placer.close(it.member.id));
+        let pods = candidates.iter().map(|it| it.pods.len()).sum::<usize>().max(1);
+        let cooldowns = cooldown::by_group(cluster, decision);
+        result.cooling_down = cooldowns.iter().any(Option::is_some);
+        Self {
+            cooldowns,
+            free,
+            cost_of_a_pod: candidates.iter().map(|it| it.member.hourly).sum::<f64>() / pods as f64,
+            placer,
+            cluster,
+            candidates,
+            verdicts: candidates.iter().map(|it| Verdict::Open(it.utilized())).collect(),
+            pod_budgets,
+            budgets,
+            due,
+            minimums: Minimums::new(cluster),
+            orders: None,
+            replaceable_since: std::mem::take(&mut decision.observed.replaceable_since),
+            decision,
+            scope,
+            slice_ends: 0,
+            result,
+        }
+    }
+
     fn into_parts(self) -> (Placer<'s>, Vec<Verdict>, ScaleDown) {
         (self.placer, self.verdicts, self.result)
     }

@@ -49,15 +49,17 @@ pub(super) fn report(
         let reason = due.map_or(RemovalReason::Interrupted, |it| it.reason);
         let begun = begun.get(&member.node.name).cloned();
         let (reason, stage, own) = begun.unwrap_or((reason, Stage::Waiting, String::new()));
-        let is_in_window = || {
+        let next_window = || {
             let group = member.group.map_or("", |it| cluster.groups[it].id());
-            input.settings.disruption.allows_removal(input.now, group, reason)
+            input.settings.disruption.next_removal(input.now, group, reason)
         };
         let waits_for = match (stage, kept) {
             (Stage::Draining, _) => left_on(member, snapshot, cluster),
             (Stage::Launching, _) => own,
-            (Stage::Ready, Some(UnremovableReason::InReplacement)) if !is_in_window() => {
-                Wait::Window.to_string()
+            (Stage::Ready, Some(UnremovableReason::InReplacement))
+                if next_window() != Some(input.now) =>
+            {
+                Wait::Window(next_window()).to_string()
             }
             (_, Some(UnremovableReason::InReplacement) | None) => {
                 "its drain waits for its turn".to_owned()

@@ -12,7 +12,7 @@ use super::candidates::Candidate;
 use super::relocation::{self, Strategy};
 use super::{Command, Pass, Verdict};
 use crate::cluster_state::NodeState;
-use crate::plan::{Blocker, Removal, Replacement, ScaleUp, UnremovableReason};
+use crate::plan::{Blocker, Removal, Replacement, ScaleUp, UnremovableReason, Wait};
 use crate::settings::RemovalReason;
 use crate::state::{Action, Decision, Intent, Replacing};
 
@@ -26,19 +26,16 @@ impl Pass<'_, '_> {
             return;
         }
         if command.replacement.is_some() {
-            if self.has_been_worth_it(&command) && self.may_launch(&command) {
-                self.launch(&command);
-            }
-            return;
+            return self.submit_replacement(&command);
         }
         let first = &self.candidates[command.nodes[0]];
         let cooldown = self.cooldowns[first.group].filter(|_| !self.is_given_back(first));
         let outcome = match cooldown {
             Some((flag, until)) => Err((None, UnremovableReason::CoolingDown(flag, until))),
-            None if !self.is_in_window(first, command.reason) => {
-                Err((None, UnremovableReason::OutsideWindow))
-            }
-            None => self.drain(&command.nodes, command.reason, None),
+            None => match self.budgets.check_window(first.group, command.reason) {
+                Ok(()) => self.drain(&command.nodes, command.reason, None),
+                Err(next) => Err((None, UnremovableReason::OutsideWindow(next))),
+            },
         };
         let Err((culprit, why)) = outcome else { return };
         let waits = if culprit.is_some() { UnremovableReason::AwaitsTurn } else { why.clone() };
@@ -49,9 +46,27 @@ impl Pass<'_, '_> {
         }
     }
 
+    fn submit_replacement(&mut self, command: &Command) {
+        let before: Vec<_> = command.nodes.iter().map(|at| self.verdicts[*at].clone()).collect();
+        if !self.has_been_worth_it(command) {
+            return;
+        }
+        let wait = self.wait_to_launch(command);
+        if wait.is_none() {
+            self.launch(command);
+        }
+        for (at, before) in command.nodes.iter().zip(before) {
+            self.verdicts[*at] = match (&self.verdicts[*at], &wait) {
+                (Verdict::Kept(_), _) => continue,
+                (_, Some(wait)) => Verdict::Open(UnremovableReason::ReplacementWaits(wait.clone())),
+                // It did not hold up in the simulation, so the node is not worth replacing after all.
+                (_, None) => before,
+            };
+        }
+    }
+
     fn is_in_window(&self, node: &Candidate<'_>, reason: RemovalReason) -> bool {
-        let group = self.cluster.groups[node.group].id();
-        self.cluster.input.settings.disruption.allows_removal(self.now(), group, reason)
+        self.budgets.check_window(node.group, reason).is_ok()
     }
 
     /// Starts the drains of all these nodes or of none. The error names the node that cannot go, or
@@ -139,14 +154,22 @@ impl Pass<'_, '_> {
         is_due
     }
 
-    pub(super) fn may_launch(&self, command: &Command) -> bool {
-        self.has_work_left()
-            && self.decision.plan.scale_ups.is_empty()
-            && command.nodes.iter().map(|at| &self.candidates[*at]).all(|it| {
-                self.is_in_window(it, command.reason)
-                    && self.budgets.may_replace(it, command.reason)
-                    && !self.placer.is_destination(it.member.id)
-            })
+    /// What keeps a command's replacements from being bought now, if anything does.
+    pub(super) fn wait_to_launch(&self, command: &Command) -> Option<Wait> {
+        let mut nodes = command.nodes.iter().map(|at| &self.candidates[*at]);
+        let closed =
+            nodes.clone().find_map(|it| self.budgets.check_window(it.group, command.reason).err());
+        let has_turn = |it: &Candidate<'_>| {
+            self.budgets.may_replace(it, command.reason)
+                && !self.placer.is_destination(it.member.id)
+        };
+        if let Some(next) = closed {
+            Some(Wait::Window(next))
+        } else if !self.decision.plan.scale_ups.is_empty() {
+            Some(Wait::ScaleUp)
+        } else {
+            (!(self.has_work_left() && nodes.all(has_turn))).then_some(Wait::Turn)
+        }
     }
 
     /// Buys a command's replacements, if it holds up in a simulation.

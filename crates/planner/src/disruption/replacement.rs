@@ -14,6 +14,7 @@ use super::candidates::Candidate;
 use super::relocation::{self, Strategy};
 use super::{Command, Pass};
 use crate::demand;
+use crate::plan::NotWorthReplacing;
 use crate::provisioning::{self, Orders};
 
 /// Sums that should be equal may differ by this.
@@ -73,12 +74,15 @@ impl<'a> Pass<'a, '_> {
         if !self.has_work_left() {
             return None;
         }
-        let saving = [true, false]
-            .into_iter()
-            .find_map(|it| self.quote(command, it, Strategy::Replacing))
-            .map(|it| it.1);
+        let saving = self.best_quote(command).ok();
         self.note_saving(command, saving);
         Some(saving)
+    }
+
+    /// What a command would save with the room on old nodes, or else without it.
+    pub(super) fn best_quote(&mut self, command: &Command) -> Result<f64, NotWorthReplacing> {
+        let quote = self.quote(command, true, Strategy::Replacing);
+        quote.or_else(|_| self.quote(command, false, Strategy::Replacing)).map(|it| it.1)
     }
 
     pub(super) fn known_saving(&self, command: &Command) -> Option<Option<f64>> {
@@ -132,7 +136,7 @@ impl<'a> Pass<'a, '_> {
             ways.extend([false, true, false].map(|it| (it, Strategy::ReplacingAnyhow)));
         }
         for (at, (uses_old_room, strategy)) in ways.into_iter().enumerate() {
-            let quote = self.quote(command, uses_old_room, strategy);
+            let quote = self.quote(command, uses_old_room, strategy).ok();
             let is_dear = |bought: &[usize]| may_relax && at < 3 && bought.len() > 1;
             let Some((bought, saving)) = quote.filter(|it| !is_dear(&it.0)) else { continue };
             // A node on its way that no command accounts for may be of one whose record was lost.
@@ -176,10 +180,11 @@ impl<'a> Pass<'a, '_> {
         command: &Command,
         uses_old_room: bool,
         strategy: Strategy,
-    ) -> Option<(Vec<usize>, f64)> {
-        let (cluster, must_pay) = (self.cluster, command.replacement? == Terms::MustPay);
+    ) -> Result<(Vec<usize>, f64), NotWorthReplacing> {
+        let (cluster, must_pay) = (self.cluster, command.replacement == Some(Terms::MustPay));
         let mut nodes: Vec<_> = command.nodes.iter().map(|at| &self.candidates[*at]).collect();
-        let priority = nodes.iter().map(|it| cluster.groups[it.group].priority).max()?;
+        let priority =
+            nodes.iter().map(|it| cluster.groups[it.group].priority).max().unwrap_or_default();
         // The difference between an estimate and a real price is no saving.
         let is_real = cluster.groups[nodes[0].group].has_real_price();
         let is_comparable = |it: &&Candidate<'_>| {
@@ -187,7 +192,7 @@ impl<'a> Pass<'a, '_> {
                 && cluster.groups[it.group].has_real_price() == is_real
         };
         if must_pay && !nodes.iter().all(is_comparable) {
-            return None;
+            return Err(NotWorthReplacing::PriceUnknown);
         }
         let moving: Vec<_> = nodes.iter().map(|it| (it.member.id, &it.pods[..])).collect();
         // A group that cannot spare its nodes gets others back, whatever their pods need.
@@ -250,23 +255,43 @@ impl<'a> Pass<'a, '_> {
                 && !(is_worse && cluster.input.settings.consolidation.enabled)
         };
         let bought = like_for_like.filter(is_best).or(bought);
-        let is_sound = |it: &Vec<usize>| {
-            !must_pay || !(it.is_empty() || it.iter().any(|it| cluster.groups[*it].is_avoided))
-        };
-        let (bought, mut minimums) = (bought.filter(is_sound)?, self.minimums.clone());
+        self.judge(command, bought.ok_or(NotWorthReplacing::NoGroup)?, priority)
+    }
+
+    /// The purchase and what it saves, if it keeps to the minimums and meets the command's terms.
+    /// `priority` is the highest of the groups of the nodes that go.
+    fn judge(
+        &self,
+        command: &Command,
+        bought: Vec<usize>,
+        priority: i64,
+    ) -> Result<(Vec<usize>, f64), NotWorthReplacing> {
+        let (groups, must_pay) =
+            (&self.cluster.groups, command.replacement == Some(Terms::MustPay));
+        if must_pay && (bought.is_empty() || bought.iter().any(|it| groups[*it].is_avoided)) {
+            return Err(NotWorthReplacing::NoPurchase);
+        }
+        let mut nodes = command.nodes.iter().map(|at| &self.candidates[*at]);
+        let mut minimums = self.minimums.clone();
         bought.iter().for_each(|group| minimums.add(*group));
-        nodes
-            .iter()
-            .try_for_each(|it| minimums.check_limits(it).map(|()| minimums.take(it)))
-            .ok()?;
-        let old: f64 = nodes.iter().map(|it| it.member.hourly).sum();
-        let saving = old - price(&bought);
+        (nodes.clone().try_for_each(|it| minimums.check_limits(it).map(|()| minimums.take(it))))
+            .map_err(NotWorthReplacing::Kept)?;
+        let price: f64 = nodes.clone().map(|it| it.member.hourly).sum();
+        let saving = price - bought.iter().map(|it| groups[*it].hourly()).sum::<f64>();
+        if !must_pay {
+            return Ok((bought, saving));
+        }
+        let least = self.least_saving(&command.nodes);
         let is_preferred =
-            bought.iter().all(|it| cluster.groups[*it].priority > priority) && saving >= -ROUNDING;
-        let is_cheaper =
-            saving > ROUNDING && saving + ROUNDING >= self.least_saving(&command.nodes);
-        let is_level = nodes.iter().all(|it| minimums.stays_level(it.group, 0).is_ok());
-        (!must_pay || (is_level && (is_preferred || is_cheaper))).then_some((bought, saving))
+            bought.iter().all(|it| groups[*it].priority > priority) && saving >= -ROUNDING;
+        if !(is_preferred || (saving > ROUNDING && saving + ROUNDING >= least)) {
+            let bought = bought.iter().map(|it| groups[*it].id().clone()).collect();
+            return Err(NotWorthReplacing::TooDear { bought, price, saving, least });
+        }
+        nodes
+            .try_for_each(|it| minimums.stays_level(it.group, 0))
+            .map_err(NotWorthReplacing::Kept)?;
+        Ok((bought, saving))
     }
 
     /// The same purchase, with the nodes that are owed to groups in place of others that are no larger.

@@ -2,6 +2,7 @@
 
 mod commands;
 mod demands;
+mod diagnosis;
 mod pending;
 mod report;
 mod unremovable;
@@ -18,6 +19,7 @@ use crate::settings::RemovalReason;
 
 pub use commands::{CommandReport, Stage};
 pub use demands::{DemandReport, DemandState, QuotaReport};
+pub use diagnosis::{Diagnosis, Fit, GroupDiagnosis, GroupFit, NodeDiagnosis, NotWorthReplacing};
 pub use pending::{Obstacle, PendingPods, ScaleUpStatus};
 pub use report::{
     BackoffReport, Bill, BillItem, ClusterReport, Gpus, GroupReport, NodeCounts, Price, PriceSource,

@@ -53,24 +53,34 @@ pub enum ScaleUpStatus {
     NoGroupHelps(Vec<(GroupId, Obstacle)>),
 }
 
+impl ScaleUpStatus {
+    /// Whether a node for the pod exists or is bought, or a group that suits it has been found.
+    pub fn has_room(&self) -> bool {
+        matches!(
+            self,
+            Self::FitsExisting | Self::AwaitsNode | Self::TriggersScaleUp(_) | Self::NextRound
+        )
+    }
+}
+
 impl fmt::Display for ScaleUpStatus {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::FitsExisting => f.write_str("fits on an existing node"),
             Self::AwaitsNode => f.write_str("waits for a node that is on its way"),
             Self::TriggersScaleUp(group) => write!(f, "gets a new node in {group}"),
-            Self::NextRound => f.write_str("gets a node in a second round, once the pods ahead of it have filled the first"),
-            Self::TooNew(until) => write!(f, "too new to cause a scale-up until {until}"),
-            Self::AwaitsAnswer => f.write_str("waits for the answer of an extender or expander"),
+            Self::NextRound => f.write_str("needs a later scale-up, since other pods are expected to take the nodes of this one"),
+            Self::TooNew(until) => write!(f, "triggers no scale-up before {until}, since it is new (--new-pod-scale-up-delay, or its annotation)"),
+            Self::AwaitsAnswer => f.write_str("waits for the answer of a scheduler extender or the gRPC expander"),
             Self::ExtenderUnavailable(why) => write!(f, "its scheduler's extender is unavailable: {why}"),
             Self::Disputed => f.write_str(
                 "the scheduler and the autoscaler disagree: the pod should fit but stays pending, so buying is backed off",
             ),
             Self::Ignored(why) => f.write_str(why),
-            Self::NotUnderstood(what) => write!(f, "its placement cannot be predicted: {what}"),
+            Self::NotUnderstood(what) => write!(f, "Bellows cannot tell where it would fit: {what}"),
             Self::GangWaits(why) => write!(f, "its gang gets no nodes: {why}"),
             Self::QueueFull(why) => f.write_str(why),
-            Self::ClusterUnhealthy => f.write_str("too many nodes are unready to scale"),
+            Self::ClusterUnhealthy => f.write_str("no group grows while too many nodes are unready (--max-total-unready-percentage)"),
             Self::NoGroupHelps(obstacles) if obstacles.is_empty() => f.write_str("there are no node groups"),
             Self::NoGroupHelps(obstacles) => {
                 let mut by_obstacle: Vec<(&Obstacle, Vec<&str>)> = Vec::new();
@@ -124,7 +134,9 @@ pub enum Obstacle {
     /// It is empty, and `--scale-up-from-zero` is off.
     #[error("it is empty and --scale-up-from-zero is off")]
     AtZero,
-    /// The gRPC expander chose otherwise.
-    #[error("the gRPC expander did not choose it")]
+    /// It suits the pod alone, and was passed over.
+    #[error(
+        "the gRPC expander did not choose it, or the pods that must share a node do not fit on one"
+    )]
     NotChosen,
 }

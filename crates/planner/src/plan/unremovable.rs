@@ -10,13 +10,13 @@ use bellows_core::{Pod, Sym, Time};
 #[non_exhaustive]
 pub enum UnremovableReason {
     /// It is in no node group.
-    #[error("it is in no node group")]
+    #[error("it is in no node group that Bellows manages")]
     NotAutoscaled,
     /// This flag turns its removal off.
-    #[error("{0} is false")]
+    #[error("its removal is turned off by {0}=false")]
     DisabledByFlag(&'static str),
     /// This annotation turns its removal off.
-    #[error("it has the annotation {0}")]
+    #[error("it has the annotation {0}=true")]
     DisabledByAnnotation(&'static str),
     /// It is being removed already.
     #[error("it is being removed already")]
@@ -25,16 +25,16 @@ pub enum UnremovableReason {
     #[error("it is still starting, or is suspended")]
     NotRunning,
     /// Its object could not be read.
-    #[error("it is not understood: {0}")]
+    #[error("Bellows cannot read its Node object: {0}")]
     NotUnderstood(Sym),
     /// The cloud could not say how large its group is.
-    #[error("the size of its group could not be read")]
+    #[error("the size of its group could not be read from the cloud")]
     GroupUnreadable,
     /// So many nodes are unready that the fault is unlikely to be theirs.
-    #[error("too many nodes are unready to remove any")]
+    #[error("no node is removed while too many are unready (--max-total-unready-percentage)")]
     Unhealthy,
     /// Pods ask for more of it than the threshold.
-    #[error("it is {:.0}% used, above the threshold of {:.0}%", .utilization * 100.0, .threshold * 100.0)]
+    #[error("its pods request {:.0}% of it, above the utilization threshold of {:.0}%", .utilization * 100.0, .threshold * 100.0)]
     Utilized {
         /// The share that pods ask for.
         utilization: f64,
@@ -42,13 +42,13 @@ pub enum UnremovableReason {
         threshold: f64,
     },
     /// Its group is at its minimum size.
-    #[error("its group may not shrink below {0}")]
+    #[error("without it its group would be below its minimum size of {0}")]
     MinSize(u32),
     /// Without it the cluster would fall below the minimum that this flag sets.
     #[error("without it the cluster would be below the minimum of {0}")]
     Limit(&'static str),
     /// Its group is only ever empty or full, and another of its nodes is needed.
-    #[error("its group is only ever empty or full, and another of its nodes is needed")]
+    #[error("its group scales only to zero or to its maximum, and another of its nodes is needed")]
     GroupNeeded,
     /// A pod may not be evicted.
     #[error("pod {0} {1}")]
@@ -60,7 +60,7 @@ pub enum UnremovableReason {
     #[error("it holds room for {0} {1}")]
     HoldsRoom(Sym, Sym),
     /// A pending pod, or one from a node that goes, is counted on to land here.
-    #[error("pods that are pending or have to move are counted on to land on it")]
+    #[error("its free room is needed for pods that are pending, or that must leave other nodes")]
     Destination,
     /// Someone took the taint off it during its drain.
     #[error("its taint {} was removed during the drain", keys::TO_BE_DELETED)]
@@ -69,22 +69,25 @@ pub enum UnremovableReason {
     #[error("the last attempt to remove it failed, and the next waits until {0}")]
     DrainFailed(Time),
     /// It is unneeded, and must stay so until this time.
-    #[error("it is unneeded, and goes if it stays so until {0}")]
+    #[error("it has not been unneeded for long enough, and is not removed before {0}")]
     UnneededUntil(Time),
     /// It is unneeded, but the delay that this flag sets lasts until this time.
-    #[error("it is unneeded, but {0} lasts until {1}")]
+    #[error("scale-down is paused by {0} until {1}")]
     CoolingDown(&'static str, Time),
     /// It is unneeded, and waits for this pod to finish.
-    #[error("it is unneeded, and goes once pod {0} has finished")]
+    #[error("pod {0} must finish first")]
     AwaitsCompletion(Arc<Pod>),
     /// It is unneeded, and waits for other removals to end.
-    #[error("it is unneeded, and waits for other removals to end")]
+    #[error("other removals must end first")]
     AwaitsTurn,
-    /// It could go, but no maintenance window allows that now.
-    #[error("it is unneeded, and waits for a maintenance window")]
-    OutsideWindow,
+    /// It could go, but no maintenance window allows that before this time, or ever.
+    #[error("no maintenance window allows its removal{}", next_window(*.0))]
+    OutsideWindow(Option<Time>),
+    /// A budget allows none of its group to go for its reason.
+    #[error("a disruption budget of 0 nodes in --config forbids its removal")]
+    Frozen,
     /// Others could take its place, and are bought if that stays so until this time.
-    #[error("it is worth replacing, and will be if it stays so until {0}")]
+    #[error("it looks worth replacing (--consolidation), which is not tried before {0}")]
     ReplaceableUntil(Time),
     /// It waits for its replacement, or is a replacement that waits for its pods.
     #[error("it is part of a replacement that is under way")]
@@ -102,13 +105,17 @@ pub enum UnremovableReason {
     #[error("pod {0} fits elsewhere only against its preferred anti-affinity or spread")]
     Preference(Arc<Pod>),
     /// Its group is smaller than this similar one, and `--balance-similar-node-groups` is on.
-    #[error("its group is smaller than {0} (--balance-similar-node-groups)")]
+    #[error(
+        "the similar group {0} is larger, and must shrink first (--balance-similar-node-groups)"
+    )]
     Balanced(Sym),
     /// The last time that this pod's workload was moved, it needed a new node.
-    #[error("a pod like {0} needed a new node when last moved, and nothing has changed since")]
+    #[error(
+        "a pod like {0} needed a new node when it was last evicted, so its workload is left alone for a while"
+    )]
     MoveFailed(Arc<Pod>),
     /// This scan ran out of work before it came to the node.
-    #[error("it will be examined in a later scan")]
+    #[error("this scan had no time left to examine it")]
     NotExamined,
     /// The provider would not delete its instance, for this reason.
     #[error("its machine cannot be deleted now: {0}")]
@@ -132,16 +139,21 @@ pub enum Wait {
     #[error("other removals must end first")]
     Turn,
     /// A budget allows none of its group to go for its reason.
-    #[error("a budget of 0 nodes in the config forbids that")]
+    #[error("a disruption budget of 0 nodes in --config forbids that")]
     Frozen,
-    /// No window allows it now.
-    #[error("no maintenance window allows that now")]
-    Window,
+    /// No window allows it before this time, or ever.
+    #[error("no maintenance window allows that{}", next_window(*.0))]
+    Window(Option<Time>),
+    /// Pending pods get their nodes first.
+    #[error("pending pods get their nodes first")]
+    ScaleUp,
     /// Nothing that can be bought would take its pods. Its own group cannot, for this reason.
     #[error("no group can take its pods; its own cannot: {0}")]
     NoGroup(String),
     /// So many nodes are sick that the cause is unlikely to be their machines.
-    #[error("{sick} of the {total} nodes of {among} are sick, which is too many to repair any")]
+    #[error(
+        "{sick} of the {total} nodes of {among} are unhealthy, which is too many to repair any"
+    )]
     Epidemic {
         /// How many are sick.
         sick: usize,
@@ -157,7 +169,7 @@ pub enum Wait {
     #[error("it is not ready")]
     Unready,
     /// Its group cannot swap one node for another.
-    #[error("its group is only ever empty or full")]
+    #[error("its group scales only to zero or to its maximum")]
     ZeroOrMax,
     /// This pod must be left to finish.
     #[error("pod {0} must finish first")]
@@ -170,7 +182,44 @@ pub enum Wait {
     Verdict(Arc<Pod>),
 }
 
+fn next_window(opens: Option<Time>) -> String {
+    opens.map_or(" on any day of the week".to_owned(), |at| {
+        format!(" until the next opens, at {at}")
+    })
+}
+
 impl UnremovableReason {
+    /// The pod that keeps the node, if one does.
+    pub fn pod(&self) -> Option<&Arc<Pod>> {
+        match self {
+            Self::Blocked(pod, _)
+            | Self::NoPlace(pod)
+            | Self::AwaitsCompletion(pod)
+            | Self::MoveFailed(pod)
+            | Self::Preference(pod)
+            | Self::ReplacementWaits(Wait::Completion(pod) | Wait::Verdict(pod)) => Some(pod),
+            _ => None,
+        }
+    }
+
+    /// Whether an unneeded node would wait for ever, unless the config changes.
+    pub fn is_final(&self) -> bool {
+        matches!(self, Self::Frozen | Self::OutsideWindow(None))
+    }
+
+    /// When it ends by itself, if that is known.
+    pub fn until(&self) -> Option<Time> {
+        match self {
+            Self::UnneededUntil(at)
+            | Self::ReplaceableUntil(at)
+            | Self::CoolingDown(_, at)
+            | Self::DrainFailed(at)
+            | Self::ReplacementWaits(Wait::Until(at) | Wait::BackedOff(at)) => Some(*at),
+            Self::OutsideWindow(at) | Self::ReplacementWaits(Wait::Window(at)) => *at,
+            _ => None,
+        }
+    }
+
     /// Whether the node only waits to be removed.
     pub fn is_unneeded(&self) -> bool {
         matches!(
@@ -179,7 +228,8 @@ impl UnremovableReason {
                 | Self::CoolingDown(..)
                 | Self::AwaitsCompletion(_)
                 | Self::AwaitsTurn
-                | Self::OutsideWindow
+                | Self::OutsideWindow(_)
+                | Self::Frozen
         )
     }
 }
@@ -192,7 +242,9 @@ pub enum Blocker {
     #[error("has no controller to recreate it; {SAFE_TO_EVICT}=true would let it go")]
     NoController,
     /// Its controller is of this kind, which may not recreate it.
-    #[error("belongs to a {0} (--skip-nodes-with-custom-controller-pods)")]
+    #[error(
+        "belongs to a {0}, which may not recreate it (--skip-nodes-with-custom-controller-pods)"
+    )]
     CustomController(Sym),
     /// Its controller is gone.
     #[error("belongs to a controller that no longer exists")]
@@ -226,19 +278,19 @@ pub enum Blocker {
     SeveralBudgets,
     /// Its scheduler runs this filter, which is not modelled.
     #[error(
-        "is scheduled with the filter {0}, which is not modelled; {SAFE_TO_EVICT}=true would let it go"
+        "is scheduled with the filter {0}, which Bellows cannot simulate; {SAFE_TO_EVICT}=true would let it go"
     )]
     UnknownFilter(Sym),
     /// Its scheduler's extenders have not said where it may go.
     #[error("needs the verdict of a scheduler extender, which has not answered")]
     NoVerdict,
     /// It is a member of this gang, whose other members would stop too.
-    #[error("is a member of the gang {0}")]
+    #[error("is a member of the gang {0}, which its eviction would stop")]
     Gang(Sym),
     /// It shares this resource claim with other pods, and they might not all move.
     #[error("shares resource claim {0} with pods that might not all be able to follow it")]
     SharedClaim(Sym),
     /// We cannot tell where it fits.
-    #[error("cannot be predicted: {0}")]
+    #[error("is not evicted, since Bellows cannot tell where it would fit: {0}")]
     NotUnderstood(Sym),
 }

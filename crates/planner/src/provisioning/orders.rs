@@ -3,6 +3,7 @@
 use bellows_core::Node;
 
 use crate::cluster_state::{ClusterState, Usage};
+use crate::objections::Objections;
 use crate::plan::Obstacle;
 
 #[derive(Clone)]
@@ -63,36 +64,43 @@ impl<'a> Orders<'a> {
 
     /// How many nodes the group grows by at a time, or why it may grow no further.
     pub(crate) fn next_step(&self, index: usize) -> Result<u32, Obstacle> {
+        self.check_step(index, &mut Err)
+    }
+
+    pub(crate) fn check_step(
+        &self,
+        index: usize,
+        object: &mut impl Objections<Obstacle>,
+    ) -> Result<u32, Obstacle> {
         let (group, settings) =
             (&self.cluster.groups[index], &self.cluster.input.settings.scale_up);
         let spec = &group.cloud.spec;
         if let Some(why) = &group.cloud.unreadable {
-            return Err(Obstacle::Unreadable(why.clone()));
+            object(Obstacle::Unreadable(why.clone()))?;
         }
         let template = group.template.as_ref().ok_or(Obstacle::NoTemplate)?;
         if let Some(backoff) = &group.backoff {
-            return Err(Obstacle::BackedOff(Box::new(backoff.clone())));
+            object(Obstacle::BackedOff(Box::new(backoff.clone())))?;
         }
         if !group.may_grow {
-            return Err(Obstacle::Unhealthy);
+            object(Obstacle::Unhealthy)?;
         }
         if spec.target_size == 0 && !settings.from_zero {
-            return Err(Obstacle::AtZero);
+            object(Obstacle::AtZero)?;
         }
         let headroom = spec.max_size.saturating_sub(self.size(index));
         if headroom == 0 {
-            return Err(Obstacle::MaxSize(spec.max_size));
+            object(Obstacle::MaxSize(spec.max_size))?;
         }
         // The increase would land on another size than the one that was read, and miss the maximum.
         if group.is_zero_or_max() && group.cloud.changing {
-            return Err(Obstacle::Unreadable("a change to it is under way".into()));
+            object(Obstacle::Unreadable("a change to it is under way".into()))?;
         }
         let (step, most) =
             (if group.is_zero_or_max() { headroom } else { 1 }, settings.max_nodes_per_scale_up);
         if most > 0 && self.count(index).saturating_add(step) > most {
-            return Err(Obstacle::Limit("--max-nodes-per-scaleup"));
+            object(Obstacle::Limit("--max-nodes-per-scaleup"))?;
         }
-        let limit = self.usage.in_the_way_of_adding(&template.node, step);
-        limit.map_or(Ok(step), Err)
+        self.usage.check_adding(&template.node, step, object).map(|()| step)
     }
 }

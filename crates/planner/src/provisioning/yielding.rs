@@ -28,7 +28,7 @@ impl Provisioner<'_, '_, '_> {
         let mut may_go = |node: &Node| {
             let may_go = cluster.input.settings.scale_down.enabled
                 && is_removable(node).is_ok()
-                && staying.in_the_way_of_removing(node).is_none();
+                && staying.check_removing(node, &mut Err).is_ok();
             staying.add(node, -i64::from(may_go));
             may_go
         };

@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use bellows_core::Time;
+use jiff::ToSpan;
 use jiff::civil::{self, Weekday};
 use jiff::tz::TimeZone;
 use regex::Regex;
@@ -118,6 +119,17 @@ impl DisruptionSettings {
         })
     }
 
+    /// The first time from `now` on at which such a removal may begin, if there is any.
+    pub fn next_removal(&self, now: Time, group: &str, reason: RemovalReason) -> Option<Time> {
+        if self.allows_removal(now, group, reason) {
+            return Some(now);
+        }
+        let mut edges: Vec<_> = self.windows.iter().flat_map(|it| it.edges(now)).collect();
+        edges.sort_unstable();
+        edges.dedup();
+        edges.into_iter().find(|at| now < *at && self.allows_removal(*at, group, reason))
+    }
+
     /// Whether the windows that name no group and no reason allow a disruption.
     pub fn allows_descheduling(&self, now: Time) -> bool {
         self.allows(now, |window| window.reasons.is_empty() && window.groups.is_empty())
@@ -180,6 +192,19 @@ pub struct Window {
 }
 
 impl Window {
+    /// The times in the next two weeks at which it may open or close. One week would not do, since a
+    /// change of the clocks can skip a whole window.
+    fn edges(&self, now: Time) -> impl Iterator<Item = Time> {
+        let days = self.zone.to_datetime(now.timestamp()).date().series(1.day()).take(15);
+        let local = days.flat_map(|day| [day.to_datetime(self.start), day.to_datetime(self.end)]);
+        let instants = local.flat_map(|it| {
+            let it = self.zone.to_ambiguous_timestamp(it);
+            [it.earlier(), it.later()]
+        });
+        let clock_change = self.zone.following(now.timestamp()).take(1).map(|it| it.timestamp());
+        instants.flatten().chain(clock_change).map(|it| Time::from_millis(it.as_millisecond()))
+    }
+
     fn contains(&self, now: Time) -> bool {
         let local = self.zone.to_datetime(now.timestamp());
         let begins_on = |day| self.days.is_empty() || self.days.contains(&day);
@@ -226,6 +251,24 @@ mod tests {
             assert_eq!(settings.allows_descheduling(utc.parse().unwrap()), allowed, "{utc}");
         }
         assert!(DisruptionSettings::default().allows_descheduling(Time::default()));
+    }
+
+    #[test]
+    fn the_next_opening_heeds_forbidding_windows_and_the_change_of_clocks() {
+        let next = |windows, utc: &str| {
+            let settings = DisruptionSettings { budgets: Vec::new(), windows };
+            let next = settings.next_removal(utc.parse().unwrap(), "a", RemovalReason::Empty);
+            next.map(|it| it.to_string()).unwrap_or_default()
+        };
+        let night = || vec![window(true, &[Weekday::Friday], 22, 6), window(false, &[], 21, 1)];
+        assert_eq!(next(night(), "2026-01-01T12:00:00Z"), "2026-01-03T00:00:00Z");
+        assert_eq!(next(night(), "2026-01-03T02:00:00Z"), "2026-01-03T02:00:00Z");
+        assert_eq!(next(night(), "2026-01-03T05:00:00Z"), "2026-01-10T00:00:00Z");
+        // On 29 March the clocks go from 2 to 3.
+        let sunday = |end| vec![window(true, &[Weekday::Sunday], 2, end)];
+        assert_eq!(next(sunday(4), "2026-03-23T00:00:00Z"), "2026-03-29T01:00:00Z");
+        assert_eq!(next(sunday(3), "2026-03-23T00:00:00Z"), "2026-04-05T00:00:00Z");
+        assert_eq!(next(vec![window(false, &[], 0, 0)], "2026-03-23T00:00:00Z"), "");
     }
 
     #[test]

@@ -26,6 +26,11 @@ use crate::{NodeId, Refusal};
 
 pub(crate) type Verdict = Result<(), Refusal>;
 
+/// Takes each refusal of a check. `Err` ends the check at the first; returning `Ok` hears them all.
+pub(crate) trait Refuse: FnMut(Refusal) -> Verdict {}
+
+impl<F: FnMut(Refusal) -> Verdict> Refuse for F {}
+
 /// One pod and one node.
 pub(crate) struct Check<'a> {
     pub query: &'a Query,

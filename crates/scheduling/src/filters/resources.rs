@@ -2,7 +2,7 @@
 
 use bellows_core::{Resources, Sym};
 
-use super::{Check, Verdict};
+use super::{Check, Refuse, Verdict};
 use crate::Refusal;
 
 fn common(amounts: &Resources) -> [i64; 4] {
@@ -15,23 +15,25 @@ pub(crate) fn needs(requests: Option<&Resources>) -> [i64; 4] {
 }
 
 #[inline]
-pub(crate) fn check_common(needs: &[i64; 4], free: &[i64; 4]) -> Verdict {
+pub(crate) fn check_common(needs: &[i64; 4], free: &[i64; 4], refuse: &mut impl Refuse) -> Verdict {
     if needs[0] > free[0] {
-        Err(Refusal::TooManyPods)
-    } else if needs[1] > free[1] {
-        Err(Refusal::InsufficientCpu)
-    } else if needs[2] > free[2] {
-        Err(Refusal::InsufficientMemory)
-    } else if needs[3] > free[3] {
-        Err(Refusal::InsufficientEphemeralStorage)
-    } else {
-        Ok(())
+        refuse(Refusal::TooManyPods)?;
     }
+    if needs[1] > free[1] {
+        refuse(Refusal::InsufficientCpu)?;
+    }
+    if needs[2] > free[2] {
+        refuse(Refusal::InsufficientMemory)?;
+    }
+    if needs[3] > free[3] {
+        refuse(Refusal::InsufficientEphemeralStorage)?;
+    }
+    Ok(())
 }
 
 /// Extended resources, and the room that nominated pods will take.
 #[inline]
-pub(crate) fn check_rest(check: &Check, free: &[i64; 4]) -> Verdict {
+pub(crate) fn check_rest(check: &Check, free: &[i64; 4], refuse: &mut impl Refuse) -> Verdict {
     if !check.nominated.is_empty() {
         let left = check
             .nominated
@@ -40,10 +42,11 @@ pub(crate) fn check_rest(check: &Check, free: &[i64; 4]) -> Verdict {
             .fold(*free, |free, taken| {
                 std::array::from_fn(|at| free[at].saturating_sub(taken[at]))
             });
-        check_common(&check.query.needs, &left)?;
+        check_common(&check.query.needs, &left, refuse)?;
     }
     let mut extended = check.query.rules.requests.extended().iter();
-    extended.try_for_each(|(name, amount)| check_extended(check, name, *amount))
+    extended
+        .try_for_each(|(name, amount)| check_extended(check, name, *amount).or_else(&mut *refuse))
 }
 
 #[inline]

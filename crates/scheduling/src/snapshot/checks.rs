@@ -6,7 +6,8 @@ use bellows_core::{Pod, Selector};
 
 use super::Snapshot;
 use crate::filters::{
-    Check, Query, Rules, Verdict, affinity, devices, exclusive, node, resources, spread, volumes,
+    Check, Query, Refuse, Rules, Verdict, affinity, devices, exclusive, node, resources, spread,
+    volumes,
 };
 use crate::index::{Index, World};
 use crate::profiles::Plugin;
@@ -77,23 +78,33 @@ impl Snapshot {
     /// Whether every filter of the pod's profile lets it onto the node.
     #[inline]
     pub fn check(&self, query: &Query, id: NodeId) -> Result<(), Refusal> {
-        resources::check_common(&query.needs, self.nodes.free(id))?;
-        self.check_rest(query, id)
+        self.check_each(query, id, &mut Err)
+    }
+
+    #[inline]
+    pub(super) fn check_each(
+        &self,
+        query: &Query,
+        id: NodeId,
+        refuse: &mut impl Refuse,
+    ) -> Verdict {
+        resources::check_common(&query.needs, self.nodes.free(id), refuse)?;
+        self.check_rest(query, id, refuse)
     }
 
     /// Whether the node suits the pod in all that no other pod can change: cordon, taints, node
     /// affinity, the topology of volumes and the presence of topology keys. Not resources or devices.
     pub fn check_static(&self, query: &Query, id: NodeId) -> Result<(), Refusal> {
         let check = self.start(query, id, &[])?;
-        node::check(&check)?;
+        node::check(&check, &mut Err)?;
         spread::check_keys(&check)?;
         affinity::check_keys(&check)?;
-        volumes::check_topology(&check, &self.storage, Trials::Ignore)
+        volumes::check_topology(&check, &self.storage, Trials::Ignore, &mut Err)
     }
 
     /// Whether the node's cordon, taints and labels suit the pod.
     pub(crate) fn check_node(&self, query: &Query, id: NodeId) -> Verdict {
-        node::check(&self.start(query, id, &[])?)
+        node::check(&self.start(query, id, &[])?, &mut Err)
     }
 
     /// Whether spread constraints and inter-pod affinity let the pod onto the node.
@@ -108,23 +119,23 @@ impl Snapshot {
         devices::check(&self.start(query, id, &[])?, &self.devices)
     }
 
-    fn check_rest(&self, query: &Query, id: NodeId) -> Verdict {
+    fn check_rest(&self, query: &Query, id: NodeId, refuse: &mut impl Refuse) -> Verdict {
         let node = &self.nodes[id].node;
         let nominated = self.waiting.ahead_of(&query.pod, node);
         let check = self.start(query, id, &nominated)?;
-        node::check(&check)?;
-        resources::check_rest(&check, self.nodes.free(id))?;
-        exclusive::check_ports(&check)?;
-        exclusive::check_disks(&check)?;
-        volumes::check(&check, &self.storage)?;
-        spread::check(&check)?;
-        affinity::check(&check)?;
-        devices::check(&check, &self.devices)?;
+        node::check(&check, refuse)?;
+        resources::check_rest(&check, self.nodes.free(id), refuse)?;
+        exclusive::check_ports(&check).or_else(&mut *refuse)?;
+        exclusive::check_disks(&check).or_else(&mut *refuse)?;
+        volumes::check(&check, &self.storage, refuse)?;
+        spread::check(&check).or_else(&mut *refuse)?;
+        affinity::check(&check).or_else(&mut *refuse)?;
+        devices::check(&check, &self.devices).or_else(&mut *refuse)?;
         query.rules.custom_filters.iter().try_for_each(|at| {
             let filter = &self.custom_filters[*at];
-            let refuse =
-                |why: String| Refusal::Custom { filter: filter.name(), message: why.into() };
-            filter.check(&query.pod, node).map_err(refuse)
+            filter.check(&query.pod, node).or_else(|why| {
+                refuse(Refusal::Custom { filter: filter.name(), message: why.into() })
+            })
         })
     }
 

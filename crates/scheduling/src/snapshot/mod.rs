@@ -3,6 +3,7 @@
 mod apply;
 mod checks;
 mod devices;
+mod mismatches;
 mod occupancy;
 mod pods;
 mod trial;

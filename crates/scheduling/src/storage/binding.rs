@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bellows_core::pod::VolumeClaim as Mount;
-use bellows_core::{LabelSet, Node, NodeSelector, Pod, Sym, keys};
+use bellows_core::{LabelSet, Node, NodeSelector, Operator, Pod, Requirement, Sym, keys};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
@@ -118,6 +118,26 @@ impl Storage {
         } else {
             Err(Refusal::VolumeAffinity(name()))
         }
+    }
+
+    fn volume_of(&self, namespace: &Sym, claim: &Sym) -> Option<&Arc<Volume>> {
+        self.volumes.get(self.claims.get(&(namespace.clone(), claim.clone()))?.volume.as_ref()?)
+    }
+
+    /// The affinity of a claim's volume, as this node is held to it.
+    pub fn affinity_of(
+        &self,
+        namespace: &Sym,
+        claim: &Sym,
+        state: &NodeState,
+    ) -> Option<&NodeSelector> {
+        self.affinity_on(self.volume_of(namespace, claim)?, state).as_ref()
+    }
+
+    /// What the zone and region labels of a claim's volume ask of a node.
+    pub fn zones_of(&self, namespace: &Sym, claim: &Sym) -> Vec<Requirement> {
+        let zones = self.volume_of(namespace, claim).into_iter().flat_map(|it| &it.zones);
+        zones.map(|(key, all)| Requirement::new(key.clone(), Operator::In, all.clone())).collect()
     }
 
     fn affinity_on<'a>(&self, volume: &'a Volume, state: &NodeState) -> &'a Option<NodeSelector> {

@@ -149,7 +149,7 @@ fn what_is_not_understood_is_refused() {
     assert_eq!(cluster.fits(""), "good");
     assert_eq!(
         cluster.why("spec: {tolerations: [{operator: Near}]}", "good"),
-        "Bellows: pod not understood: unknown toleration operator \"Near\""
+        "Bellows: Bellows cannot read the pod: unknown toleration operator \"Near\""
     );
 }
 

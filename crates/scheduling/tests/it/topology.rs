@@ -54,7 +54,7 @@ fn anti_affinity_holds_both_ways_and_against_terminating_pods() {
     assert_eq!(cluster.fits(&format!("{WEB}, metadata: {{namespace: other}}")), "a1 a2 b1 x");
     assert_eq!(
         cluster.why(WEB, "b1"),
-        "InterPodAffinity: another pod's anti-affinity forbids this zone"
+        "InterPodAffinity: a pod with the same zone has an anti-affinity against this one"
     );
 }
 

@@ -71,11 +71,14 @@ fn a_claim_must_exist_and_be_bound_or_wait_for_its_consumer() {
     cluster.bound("zonal", "", &format!("spec: {{{}}}", only_on("zone", "b")));
     cluster.bound("odd", "", &format!("spec: {{{}}}", only_on("zone", "a").replace("In", "By")));
     for (claim, why) in [
-        ("absent", "claim absent does not exist"),
-        ("early", "claim early is not bound to a volume"),
-        ("lost", "claim lost is being deleted, has lost its volume or belongs to another pod"),
-        ("zonal", "node does not match the affinity of claim zonal's volume"),
-        ("odd", "node does not match the affinity of claim odd's volume"),
+        ("absent", "volume claim absent does not exist"),
+        ("early", "volume claim early is not bound to a volume"),
+        (
+            "lost",
+            "volume claim lost is being deleted, has lost its volume or belongs to another pod",
+        ),
+        ("zonal", "node does not match the node affinity of the volume of claim zonal"),
+        ("odd", "node does not match the node affinity of the volume of claim odd"),
     ] {
         assert_eq!(cluster.why(&mounts(&[claim]), "a1"), format!("VolumeBinding: {why}"));
     }
@@ -252,7 +255,7 @@ fn volume_limits_count_each_volume_once_whatever_holds_it() {
     assert_eq!(cluster.fits(&mounts(&["free", "held"])), "n1");
     assert_eq!(
         cluster.why(&mounts(&["free", "awaited"]), "n1"),
-        "NodeVolumeLimits: too many volumes of the driver ebs.csi.aws.com"
+        "NodeVolumeLimits: node would exceed its max volume count for the driver ebs.csi.aws.com"
     );
 
     cluster.limit("n1", ebs, 1);

@@ -189,7 +189,7 @@ fn a_closed_window_holds_back_removals_and_replacements() {
     let idle = play_with(IDLE_GROUPS, closed);
     idle.ends_at(&[4, 2]);
     let kept = &idle.0.last_plan.as_ref().unwrap().scale_down.as_ref().unwrap().kept;
-    assert!(kept.iter().all(|(_, why)| *why == UnremovableReason::OutsideWindow));
+    assert!(kept.iter().all(|(_, why)| matches!(why, UnremovableReason::OutsideWindow(_))));
     assert_eq!(play_with(QUIET_LARGE_NODE, closed).bought(), []);
 }
 

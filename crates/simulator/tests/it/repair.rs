@@ -45,7 +45,7 @@ fn a_flapping_condition_counts() {
 fn nothing_is_repaired_in_an_epidemic_and_the_rest_are_once_it_has_passed() {
     let run = play_replacing(&cluster(10, "9m", "{SICK, nodes: 3}"));
     assert_eq!(run.bought(), []);
-    assert!(run.has(EntryKind::Postponed, "3 of the 10 nodes of std are sick"));
+    assert!(run.has(EntryKind::Postponed, "3 of the 10 nodes of std are unhealthy"));
     let other = "{kind: NodeCondition, condition: Other, nodes: 9}";
     assert_eq!(
         play_replacing(&cluster(10, "9m", &format!("{{SICK, nodes: 2}}, {other}"))).removed().len(),

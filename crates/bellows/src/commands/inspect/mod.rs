@@ -7,8 +7,8 @@ mod study;
 use std::io::{self, BufWriter};
 
 use anyhow::Result;
-use bellows_inspect::report::{PlanDocument, kinds_named};
-use bellows_scheduling::Snapshot;
+use bellows_inspect::report::{Explainer, Subject};
+use bellows_planner::Questions;
 
 use super::print;
 use crate::flags::{UsageError, wants_help};
@@ -18,8 +18,15 @@ pub(super) use study::Study;
 const PLAN: &str = "Usage: bellows plan [-f FILE]... [FLAGS]\n\n\
     Shows what the autoscaler would add, remove, replace and evict now, why, and the cost.\n";
 const EXPLAIN: &str = "Usage: bellows explain KIND/[NAMESPACE/]NAME [-f FILE]... [FLAGS]\n\n\
-    Shows what stands between a pod and a new node, or what keeps a node.\n\
-    KIND is pod, node, provisioningrequest, podgroup, capacitybuffer or capacityquota.\n";
+    Shows all that stands between a pod and a new node, or all that keeps a node, and what to do.\n\
+    KIND is one of these, its plural, or kubectl's short name for it:\n  \
+    pod         each group's objections, the nearest miss first; or why it keeps its node\n  \
+    node        every blocker, and why consolidation does not replace it\n  \
+    deployment  what becomes of its pods. Likewise statefulset, replicaset, daemonset, job,\n              \
+    cronjob, replicationcontroller, and any other kind that owns pods, such as rollout\n  \
+    group       what keeps a node group from growing and shrinking, and its next node\n  \
+    provisioningrequest, podgroup, capacitybuffer, capacityquota\n\
+    A node is judged as if no other node went. Times are in UTC.\n";
 const SNAPSHOT: &str = "Usage: bellows snapshot [-f FILE]... [FLAGS] > FILE\n\n\
     Saves all that a plan depends on, as JSON, for `plan` and `simulate` to replay.\n\
     It holds no environment values, commands or secrets.\n";
@@ -34,12 +41,13 @@ pub fn plan(arguments: &[String]) -> Result<()> {
     }
     let options = Options::parse(arguments)?;
     options.given.without_operands()?;
-    let study = Study::make(options, false)?;
-    print(&study.options.render(&PlanDocument::new(
-        &study.plan,
-        study.pass.as_ref(),
-        &study.world.assumptions,
-    ))?)
+    let mut study = Study::make(options, false)?;
+    let mut document = study.document();
+    if study.plan.pending.iter().any(|it| !it.status.has_room()) {
+        let pods = Questions { nodes: Vec::new(), ..Questions::everything(&study.snapshot) };
+        document.add_nearest_misses(&study.diagnose(&pods));
+    }
+    print(&study.options.render(&document)?)
 }
 
 pub fn explain(arguments: &[String]) -> Result<()> {
@@ -48,23 +56,19 @@ pub fn explain(arguments: &[String]) -> Result<()> {
     }
     let options = Options::parse(arguments)?;
     let subject = options.given.operands.join("/");
-    let (kind, name) = subject.split_once('/').unwrap_or_default();
-    let kinds = kinds_named(kind);
-    let explain: &dyn Fn(&PlanDocument, &str, &Snapshot) -> _ = match kind {
-        "pod" | "pods" | "po" => &PlanDocument::explain_pod,
-        "node" | "nodes" | "no" => &PlanDocument::explain_node,
-        _ if !kinds.is_empty() => {
-            &|plan, name, snapshot| plan.explain_object(&kinds, name, snapshot)
-        }
-        _ => Err(UsageError(
-            "say what to explain: pod/NAME, pod/NAMESPACE/NAME or node/NAME, or likewise a \
-             provisioningrequest, podgroup, capacitybuffer or capacityquota"
+    let (kind, name) = subject.split_once('/').filter(|it| !it.1.is_empty()).ok_or_else(|| {
+        UsageError(
+            "say what to explain, as KIND/NAME or KIND/NAMESPACE/NAME: a pod, node, deployment or \
+             group, for example. `bellows explain --help` lists the kinds"
                 .into(),
-        ))?,
-    };
-    let study = Study::make(options, false)?;
-    let document = PlanDocument::new(&study.plan, study.pass.as_ref(), &study.world.assumptions);
-    print(&study.options.render(&explain(&document, name, &study.snapshot)?)?)
+        )
+    })?;
+    let mut study = Study::make(options, false)?;
+    let subject = Subject::find(kind, name, None, &study.snapshot, &study.plan)?;
+    let (diagnosis, document) =
+        (study.diagnose(&subject.questions(&study.snapshot)), study.document());
+    let explanation = Explainer::new(&document, &study.snapshot, &diagnosis).explain(&subject);
+    print(&study.options.render(&explanation)?)
 }
 
 pub fn snapshot(arguments: &[String]) -> Result<()> {

@@ -2,6 +2,8 @@
 
 use bellows_controller::{Briefing, Preview, Settings};
 use bellows_inspect::World;
+use bellows_inspect::report::PlanDocument;
+use bellows_planner::{Diagnosis, Input, Questions};
 use bellows_scheduling::Snapshot;
 
 use super::Study;
@@ -27,5 +29,27 @@ impl Study {
             usage,
             pass_verdicts,
         }
+    }
+}
+
+impl Study {
+    /// Asks the planner for all that stands in the way of some nodes and pods.
+    pub fn diagnose(&mut self, questions: &Questions) -> Diagnosis {
+        let settings = &self.options.config.controller;
+        let input = Input {
+            now: self.plan.time,
+            settings: &settings.planner,
+            namespace: &settings.namespace,
+            provider: &self.provider,
+            cloud: &self.cloud,
+            drains: &[],
+            verdicts: &self.answers.verdicts,
+            expander_answer: self.answers.expander_answer.as_ref(),
+        };
+        bellows_planner::diagnose(&mut self.snapshot, &self.state, &input, &self.plan, questions)
+    }
+
+    pub fn document(&self) -> PlanDocument {
+        PlanDocument::new(&self.plan, self.pass.as_ref(), &self.world.assumptions)
     }
 }

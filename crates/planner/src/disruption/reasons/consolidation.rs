@@ -76,15 +76,7 @@ fn commands(pass: &mut Pass<'_, '_>) -> Vec<Command> {
 /// so that no quote counts on them.
 fn replaceable(pass: &mut Pass<'_, '_>) -> Vec<usize> {
     let (all, cluster, mut open) = (pass.candidates, pass.cluster, pass.open());
-    open.retain(|at| {
-        let it = &all[*at];
-        concerns(it, cluster.input)
-            && it.failed_move.is_none()
-            && it.finishing.is_none()
-            && !pass.due.get(it.member.id).is_some_and(|it| it.is_imminent())
-            && !cluster.groups[it.group].is_zero_or_max()
-            && pass.budgets.could_ever_allow(it.group, RemovalReason::Consolidated)
-    });
+    open.retain(|at| may_consider(pass, &all[*at]));
     if open.is_empty() {
         return open;
     }
@@ -104,7 +96,17 @@ fn replaceable(pass: &mut Pass<'_, '_>) -> Vec<usize> {
     open
 }
 
-fn command(nodes: Vec<usize>) -> Command {
+/// Whether nothing rules a replacement out before it has been quoted.
+pub(in crate::disruption) fn may_consider(pass: &Pass<'_, '_>, it: &Candidate<'_>) -> bool {
+    concerns(it, pass.cluster.input)
+        && it.failed_move.is_none()
+        && it.finishing.is_none()
+        && !pass.due.get(it.member.id).is_some_and(|it| it.is_imminent())
+        && !pass.cluster.groups[it.group].is_zero_or_max()
+        && pass.budgets.could_ever_allow(it.group, RemovalReason::Consolidated)
+}
+
+pub(in crate::disruption) fn command(nodes: Vec<usize>) -> Command {
     Command { nodes, reason: RemovalReason::Consolidated, replacement: Some(Terms::MustPay) }
 }
 

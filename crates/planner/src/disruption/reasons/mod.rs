@@ -1,6 +1,6 @@
 //! The reasons to remove nodes. Each is one file.
 
-mod consolidation;
+pub(super) mod consolidation;
 mod drift;
 mod expiry;
 pub(super) mod interruption;

@@ -14,6 +14,7 @@ use crate::disruption::candidates::Candidate;
 use crate::disruption::relocation::{self, Strategy};
 use crate::disruption::{Command, Pass, Verdict, held};
 use crate::input::{Input, Scope};
+use crate::objections::Objections;
 use crate::plan::{Blocker, UnremovableReason};
 use crate::settings::RemovalReason;
 use crate::state::{Decision, workload_key};
@@ -107,15 +108,20 @@ impl Pass<'_, '_> {
         self.find_unneeded(open)
     }
 
-    fn try_emptying(&mut self, at: usize) -> Result<(), UnremovableReason> {
+    /// What keeps a candidate, whether or not its pods fit elsewhere.
+    pub(in crate::disruption) fn check_before_moving(
+        &self,
+        at: usize,
+        object: &mut impl Objections<UnremovableReason>,
+    ) -> Result<(), UnremovableReason> {
         let (candidate, input) = (&self.candidates[at], self.cluster.input);
-        self.minimums.check(candidate)?;
+        self.minimums.check_each(candidate, object)?;
         // Room that was moved once and had to be bought again stays where it is.
         let (failed, pods) =
             (&self.decision.observed.failed_moves, self.placer.pods_on(candidate.member.id));
         let mut stand_ins = pods.iter().filter(|pod| !failed.is_empty() && pod.class.is_stand_in);
         if let Some(pod) = stand_ins.find(|pod| failed.holds(workload_key(pod), input.now)) {
-            return Err(held::holds_room(pod));
+            object(held::holds_room(pod))?;
         }
         // So does a node that was bought for it, though the room seems to be elsewhere: it may not be,
         // or the pods that move may take it.
@@ -128,17 +134,25 @@ impl Pass<'_, '_> {
             let mut held =
                 plan.held.chunk_by(|a, b| a.class == b.class).map(|replicas| &replicas[0]);
             if let Some(pod) = held.find(|pod| failed.holds(workload_key(pod), input.now)) {
-                return Err(held::holds_room(pod));
+                object(held::holds_room(pod))?;
             }
         }
         if !candidate.pods.is_empty() && candidate.member.node.ready {
-            self.minimums.stays_level(candidate.group, 1)?;
+            self.minimums.stays_level(candidate.group, 1).or_else(&mut *object)?;
             if let Some(pod) = &candidate.failed_move {
-                return Err(UnremovableReason::MoveFailed(pod.clone()));
+                object(UnremovableReason::MoveFailed(pod.clone()))?;
             }
             if !candidate.is_underused() && candidate.member.hourly < self.least_saving(&[at]) {
-                return Err(candidate.utilized());
+                object(candidate.utilized())?;
             }
+        }
+        Ok(())
+    }
+
+    fn try_emptying(&mut self, at: usize) -> Result<(), UnremovableReason> {
+        let (candidate, input) = (&self.candidates[at], self.cluster.input);
+        self.check_before_moving(at, &mut Err)?;
+        if !candidate.pods.is_empty() && candidate.member.node.ready {
             self.known_to_be_unremovable(candidate)?;
             // A running timer is never dropped for want of time, and failures are remembered, so
             // each scan gets further.
@@ -218,6 +232,9 @@ impl Pass<'_, '_> {
     }
 
     fn waits_for(&self, candidate: &Candidate<'_>) -> Option<UnremovableReason> {
+        if !self.budgets.could_ever_allow(candidate.group, candidate.reason_if_unneeded()) {
+            return Some(UnremovableReason::Frozen);
+        }
         let settings = &self.cluster.groups[candidate.group].settings;
         let is_ready = candidate.member.state == NodeState::Ready;
         let since = self

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use bellows_core::Kind;
 use bellows_core::demand::Meta;
-use bellows_core::{Kind, Resources};
-use bellows_files::did_you_mean;
 use bellows_scheduling::Snapshot;
 
-use super::{ExplainError, Explanation, ObjectName, PlanDocument, flag_for};
+use super::subject::nearest;
+use super::{ExplainError, Explainer, Explanation};
+use crate::report::{ObjectName, flag_for};
 
 /// Each kind that can be explained, with its short names.
 const KINDS: [(&Kind, &[&str]); 7] = [
@@ -21,7 +22,7 @@ const KINDS: [(&Kind, &[&str]); 7] = [
 ];
 
 /// The kinds that a word such as `pg` or `podgroups.scheduling.volcano.sh` may mean, as in kubectl.
-pub fn kinds_named(word: &str) -> Vec<&'static Kind> {
+pub(super) fn kinds_named(word: &str) -> Vec<&'static Kind> {
     let (word, group) = word.split_once('.').map_or((word, None), |(a, b)| (a, Some(b)));
     let named = KINDS.into_iter().filter(|(kind, short)| {
         (kind.name.eq_ignore_ascii_case(word) || kind.plural == word || short.contains(&word))
@@ -30,31 +31,26 @@ pub fn kinds_named(word: &str) -> Vec<&'static Kind> {
     named.map(|(kind, _)| kind).collect()
 }
 
-impl PlanDocument {
-    /// Explains an object of one of these kinds, given as `NAME` or `NAMESPACE/NAME`.
-    pub fn explain_object(
-        &self,
-        kinds: &[&Kind],
-        name: &str,
-        snapshot: &Snapshot,
-    ) -> Result<Explanation, ExplainError> {
-        let meta = find(kinds, name, snapshot)?;
+impl Explainer<'_> {
+    pub(super) fn object(&self, meta: &Meta) -> Explanation {
         let (kind, object) = (meta.key.kind, ObjectName::new(meta));
         let subject = format!("{}/{}", kind.name.to_lowercase(), object.name);
-        let about =
-            |reason, message| self.explanation(subject, &Resources::default(), reason, message);
-        let quota =
-            self.quotas.iter().find(|it| *kind == Kind::CAPACITY_QUOTA && it.name == object.name);
+        let about = |reason, message| self.about(subject, reason, message);
+        let quota = self
+            .plan
+            .quotas
+            .iter()
+            .find(|it| *kind == Kind::CAPACITY_QUOTA && it.name == object.name);
         if let Some(quota) = quota {
             let reason = if quota.invalid.is_some() { "Invalid" } else { "Enforced" };
-            return Ok(Explanation {
+            return Explanation {
                 quota: quota.resources.clone(),
                 ..about(reason, quota.describe())
-            });
+            };
         }
         // A Workload has one for each of its groups.
-        let demands: Vec<_> = self.demands.iter().filter(|it| it.object == object).collect();
-        Ok(match (demands.first(), flag_for(kind)) {
+        let demands: Vec<_> = self.plan.demands.iter().filter(|it| it.object == object).collect();
+        match (demands.first(), flag_for(kind)) {
             (Some(first), _) => about(
                 first.reason.0,
                 Vec::from_iter(demands.iter().map(|it| it.describe())).join("; "),
@@ -67,12 +63,16 @@ impl PlanDocument {
                 let why = "it has started, or needs only one member, or none of its members waits";
                 about("NotPending", format!("asks for no room as a gang: {why}"))
             }
-        })
+        }
     }
 }
 
-fn find<'a>(kinds: &[&Kind], name: &str, snapshot: &'a Snapshot) -> Result<&'a Meta, ExplainError> {
-    let (namespace, bare) = name.split_once('/').map_or((None, name), |(a, b)| (Some(a), b));
+pub(super) fn find<'a>(
+    kinds: &[&Kind],
+    namespace: Option<&str>,
+    name: &str,
+    snapshot: &'a Snapshot,
+) -> Result<&'a Meta, ExplainError> {
     let objects = snapshot.demand();
     let all = (objects.requests.values().map(|it| &it.meta))
         .chain(objects.buffers.values().map(|it| &it.meta))
@@ -80,12 +80,14 @@ fn find<'a>(kinds: &[&Kind], name: &str, snapshot: &'a Snapshot) -> Result<&'a M
         .chain(objects.pod_groups().map(|it| &it.meta));
     let within: BTreeMap<_, _> = all
         .filter(|it| {
-            kinds.contains(&it.key.kind) && namespace.is_none_or(|own| it.key.namespace == own)
+            kinds.contains(&it.key.kind)
+                && namespace
+                    .is_none_or(|own| it.key.namespace == own || it.key.namespace.is_empty())
         })
         .map(|it| (&it.key, it))
         .collect();
     let what = kinds.first().map(|kind| kind.name.to_lowercase()).unwrap_or_default();
-    let mut found = within.values().copied().filter(|it| *it.key.name == *bare);
+    let mut found = within.values().copied().filter(|it| *it.key.name == *name);
     match (found.next(), found.next()) {
         (Some(object), None) => Ok(object),
         (Some(a), Some(b)) => {
@@ -100,7 +102,7 @@ fn find<'a>(kinds: &[&Kind], name: &str, snapshot: &'a Snapshot) -> Result<&'a M
                 Some(flag) if within.is_empty() => {
                     format!("; a cluster's are read only with {flag}")
                 }
-                _ => did_you_mean(bare, within.keys().map(|key| &*key.name)),
+                _ => nearest(name, within.keys().map(|key| &*key.name)),
             };
             Err(ExplainError(format!("there is no {what} {name:?}{hint}")))
         }
