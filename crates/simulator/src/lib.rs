@@ -30,6 +30,8 @@ mod simulation;
 mod world;
 
 pub use capture::Capture;
-pub use report::{Entry, EntryKind, GroupSummary, Page, Report, Rule, Sample, Summary, Violation};
+pub use report::{
+    Comparison, Entry, EntryKind, GroupSummary, Page, Report, Rule, Sample, Summary, Violation,
+};
 pub use scenario::{Scenario, ScenarioError};
 pub use simulation::{Simulation, SimulationError};

@@ -163,8 +163,10 @@ fn a_manifest_reads_alike_however_it_was_saved() {
 fn explain_names_what_is_in_the_way() {
     let pod = document(&format!("explain pod/web-new-1 {ALL} -f web.yaml"), "");
     let obstacles = json!([
-        {"group": "gpu", "reason": "DoesNotFit", "message": "untolerated taint gpu:NoSchedule"},
-        {"group": "small", "reason": "MaxSize", "message": "max node group size reached (4)"},
+        {"group": "small", "reason": "MaxSize", "message": "max node group size reached (4)",
+            "advice": "raise the maximum size of small"},
+        {"group": "gpu", "reason": "DoesNotFit", "message": "untolerated taint gpu:NoSchedule",
+            "advice": "give the pod a toleration for gpu:NoSchedule"},
     ]);
     assert_eq!((&pod["reason"], &pod["obstacles"]), (&json!("NoGroupHelps"), &obstacles));
     let node = printed(&format!("explain node/pinned {ALL}"), "");

@@ -12,6 +12,7 @@ mod deschedule;
 mod deschedule_start;
 mod devices;
 mod dump;
+mod explain;
 mod inspect;
 #[cfg(feature = "kwok")]
 mod read_only;

@@ -209,7 +209,10 @@ fn an_interrupted_node_goes_at_once_and_its_running_pods_get_a_node() {
         [&plan["removals"][0]["reason"], &plan["commands"][0]["stage"]],
         ["Interrupted", "Draining"]
     );
-    assert_has(&dump.text("plan"), "small: 2 -> 3, for default/web from interrupted nodes");
+    assert_has(
+        &dump.text("plan"),
+        "small: from 2 to 3 nodes, for default/web from interrupted nodes",
+    );
     assert_has(&dump.text("explain pod/web"), "should land on a new node of small");
 }
 

@@ -36,6 +36,23 @@ fn the_built_in_scenario_prints_its_recorded_output() {
 }
 
 #[test]
+fn a_comparison_prints_its_table() {
+    let compare = "--compare=--scale-down-enabled=false";
+    let (code, output, errors) = simulate(&["-", compare], documented_scenario());
+    assert_eq!((code, errors.as_str()), (0, ""));
+    let alone = simulate(&["-"], documented_scenario()).1;
+    crate::recorded("compare.txt", output.strip_prefix(&alone).unwrap());
+
+    let report = |flag| {
+        let output = simulate(&["-", "-o", "json", flag], documented_scenario()).1;
+        serde_json::from_str::<Value>(&output).unwrap()
+    };
+    let (both, second) = (report(compare), report("--scale-down-enabled=false"));
+    assert_eq!(both["comparison"]["summary"], second["summary"]);
+    assert_ne!(both["summary"], second["summary"]);
+}
+
+#[test]
 fn the_command_line_outranks_the_scenarios_flags() {
     let removed = |flags: &[&str]| {
         let (_, output, _) = simulate(

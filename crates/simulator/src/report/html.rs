@@ -8,8 +8,8 @@ use bellows_page::table::{cell, more};
 use bellows_page::timeline::{Event, timeline};
 use bellows_page::{Html, Shell, html};
 
-use super::text::rounded;
-use super::{Entry, EntryKind, NodeHistory, Report, Sample, Summary};
+use super::comparison::{FIGURES, Figure};
+use super::{Entry, EntryKind, NodeHistory, Report, Sample};
 
 const MOST_NODES: usize = 300;
 const ROW: f64 = 20.0;
@@ -48,28 +48,18 @@ impl fmt::Display for Page<'_> {
 
 impl Page<'_> {
     fn totals(&self) -> Html {
-        type Figure = fn(&Summary) -> String;
-        let rows: [(&str, Figure); 7] = [
-            ("Cost", |it| format!("{:.2}", it.cost)),
-            ("Nodes bought", |it| it.nodes_bought.to_string()),
-            ("Nodes removed", |it| it.nodes_removed.to_string()),
-            ("Evictions", |it| it.evictions.to_string()),
-            ("Time that pods were pending", |it| rounded(it.pending_time)),
-            ("Longest wait", |it| rounded(it.longest_wait)),
-            ("Pending at the end", |it| it.pending_pods.to_string()),
-        ];
         let names = self.runs.iter().enumerate();
         let names = names.map(|(at, run)| html!(r#"<th class="number run{}">{}</th>"#, at, run.0));
-        let row = |(name, figure): (&str, Figure)| {
-            let figures = self.runs.iter().map(|(_, report)| figure(&report.summary));
+        let row = |figure: &Figure| {
+            let figures = self.runs.iter().map(|(_, report)| figure.of(&report.summary));
             let cells: Html =
                 figures.map(|it| html!(r#"<td class="number">{}</td>"#, it)).collect();
-            html!("<tr><th>{}</th>{}</tr>", name, cells)
+            html!("<tr><th>{}</th>{}</tr>", figure.name, cells)
         };
         html!(
             "<table><thead><tr><td></td>{}</tr></thead>{}</table>",
             names.collect::<Html>(),
-            rows.into_iter().map(row).collect::<Html>()
+            FIGURES.iter().map(row).collect::<Html>()
         )
     }
 

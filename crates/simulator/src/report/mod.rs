@@ -1,5 +1,6 @@
 //! What happened in a simulation.
 
+mod comparison;
 mod html;
 mod text;
 mod violation;
@@ -10,6 +11,7 @@ use bellows_core::Sym;
 use bellows_planner::Plan;
 use serde::{Serialize, Serializer};
 
+pub use comparison::Comparison;
 pub use html::Page;
 pub(crate) use text::counted;
 pub use violation::{Rule, Violation};

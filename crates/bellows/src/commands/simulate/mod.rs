@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use bellows_controller::DeschedulingSettings;
 use bellows_core::{Filter, duration};
-use bellows_simulator::{Page, Report, Scenario, ScenarioError, Simulation};
+use bellows_simulator::{Comparison, Page, Report, Scenario, ScenarioError, Simulation};
 use parking_lot::Mutex;
 
 use super::{print, tell, to_json, warn};
@@ -53,7 +53,7 @@ fn own_flags() -> Topic<Options> {
         "details" = "false", set!(details), "Also print each taint, eviction and Kubernetes event.";
         "seed" = "", set!(seed), "Replaces the scenario's seed.";
         "report" = "", set!(report), "Also write the run to this file, as one HTML page.";
-        "compare" = "", push!(compare), "A flag for a second run, which the report sets beside the first.";
+        "compare" = "", push!(compare), "A flag for a second run, whose totals are set beside those of the first. May be repeated.";
         "example" = "false", set!(example), "Print the built-in scenario, to start your own from.";
     }
 }
@@ -70,11 +70,6 @@ pub fn main(arguments: &[String]) -> Result<()> {
         let format = &options.output;
         return Err(
             UsageError(format!("--output: {format:?} is no format; give text or json")).into()
-        );
-    }
-    if !options.compare.is_empty() && options.report.is_none() {
-        return Err(
-            UsageError("--compare shows in the report: add --report=FILE.html".into()).into()
         );
     }
     let extra = config::table().parse(&options.compare, &mut Config::default());
@@ -102,15 +97,21 @@ pub fn main(arguments: &[String]) -> Result<()> {
         let page = Page { title, runs: &runs }.to_string();
         std::fs::write(path, page).with_context(|| format!("cannot write the report {path:?}"))?;
     }
-    let report = &runs[0].1;
-    print(&match options.output.as_str() {
-        "json" => to_json(report)?,
-        _ if options.details => format!("{report:#}"),
-        _ => report.to_string(),
-    })?;
+    print(&render(&options, &runs)?)?;
     let is_safe = runs.iter().all(|(_, report)| report.violations.is_empty());
     ensure!(is_safe, "a safety rule was broken; please report that, with the input");
     Ok(())
+}
+
+fn render(options: &Options, runs: &[(String, Report)]) -> Result<String> {
+    let report = &runs[0].1;
+    let comparison =
+        runs.get(1).map(|(_, second)| Comparison::new(report, second, &options.compare));
+    if options.output == "json" {
+        return comparison.map_or_else(|| to_json(report), |it| to_json(&it));
+    }
+    let table = comparison.map(|it| format!("\n{it}")).unwrap_or_default();
+    Ok(if options.details { format!("{report:#}{table}") } else { format!("{report}{table}") })
 }
 
 pub fn completions() -> Vec<clap::Arg> {
