@@ -55,7 +55,7 @@ fn a_plan_shows_all_four_and_makes_pods_only_of_the_deployment() {
 
     let text = printed(&format!("plan {ON}"), OBJECTS);
     for line in [
-        "asked: 0 -> 2, for ProvisioningRequest default/train\n",
+        "asked: from 0 to 2 nodes, for ProvisioningRequest default/train\n",
         "CapacityBuffer default/spare asks for 2 pods: it gets new nodes in web\n",
         "web has used memory 0 of 1Ti, nodes 0 of 6\n",
     ] {

@@ -121,7 +121,7 @@ fn a_node_lists_every_blocker() {
         ])
     );
     assert_eq!(node["blockers"][8]["until"], "2030-01-05T02:00:00Z");
-    assert!(text.contains("full has 800m free, which is 700m short"), "{text}");
+    assert!(text.contains("full has 600m free, which is 900m short"), "{text}");
 }
 
 #[test]
