@@ -204,6 +204,7 @@ fn an_unknown_name_gets_the_nearest_that_exists() {
         ("deploy/wbe", "there is no deployment \"wbe\"; did you mean \"web\"?"),
         ("deploy/db", "did you mean statefulset/shop/db?"),
         ("deploy/default/web", "in namespace default; did you mean deployment/shop/web?"),
+        ("deploy/web -n default", "there is no deployment \"web\" in namespace default"),
         ("deploymnet/web", "did you mean \"deployment\"?"),
         ("group/smal", "did you mean \"small\"?"),
         ("group/x", "the names that exist are gpu, large, small"),

@@ -64,7 +64,8 @@ pub fn explain(arguments: &[String]) -> Result<()> {
         )
     })?;
     let mut study = Study::make(options, false)?;
-    let subject = Subject::find(kind, name, None, &study.snapshot, &study.plan)?;
+    let namespace = study.options.subject_namespace.as_deref();
+    let subject = Subject::find(kind, name, namespace, &study.snapshot, &study.plan)?;
     let (diagnosis, document) =
         (study.diagnose(&subject.questions(&study.snapshot)), study.document());
     let explanation = Explainer::new(&document, &study.snapshot, &diagnosis).explain(&subject);
