@@ -1,7 +1,9 @@
 //! Builds trees from what either parser reports, within the limits.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::vec::Drain;
+
+use smol_str::SmolStr;
 
 use crate::{Error, Node, Value, limits};
 
@@ -21,7 +23,8 @@ struct Open {
     is_map: bool,
     anchor: usize,
     size: Size,
-    children: Vec<Node>,
+    /// Where in the builder's `children` its own begin.
+    first: usize,
 }
 
 pub(crate) struct Builder<'a> {
@@ -29,6 +32,8 @@ pub(crate) struct Builder<'a> {
     splits_lists: bool,
     allows_repeats: bool,
     open: Vec<Open>,
+    /// Those of every open list and map, outermost first.
+    children: Vec<Node>,
     anchors: HashMap<usize, (Node, Size)>,
     written: u64,
     aliased: u64,
@@ -36,14 +41,25 @@ pub(crate) struct Builder<'a> {
 
 /// What each value counts for, beside its text.
 const OVERHEAD: u64 = 8;
+/// So many keys are quicker to compare with each other than to hash.
+const FEW_KEYS: usize = 32;
 /// The anchor of a value that has none.
 pub(crate) const NO_ANCHOR: usize = 0;
 
 impl<'a> Builder<'a> {
     /// With `splits_lists`, each object of a Kubernetes List goes to the sink as soon as it ends.
     pub(crate) fn new(sink: Sink<'a>, splits_lists: bool) -> Self {
-        let (open, anchors) = (Vec::new(), HashMap::new());
-        Self { sink, splits_lists, allows_repeats: false, open, anchors, written: 0, aliased: 0 }
+        let (open, children, anchors) = Default::default();
+        Self {
+            sink,
+            splits_lists,
+            allows_repeats: false,
+            open,
+            children,
+            anchors,
+            written: 0,
+            aliased: 0,
+        }
     }
 
     /// Whether the last of a key that is given twice holds, where that would be an error.
@@ -51,6 +67,7 @@ impl<'a> Builder<'a> {
         Self { allows_repeats, ..self }
     }
 
+    #[inline]
     pub(crate) fn scalar(&mut self, node: Node, anchor: usize) -> Result<(), Error> {
         let bytes = node.text().map_or(0, str::len) as u64 + OVERHEAD;
         self.written += bytes;
@@ -61,18 +78,19 @@ impl<'a> Builder<'a> {
         self.check_depth(1, line)?;
         self.written += OVERHEAD;
         let size = Size { bytes: OVERHEAD, depth: 1 };
-        self.open.push(Open { line, is_map, anchor, size, children: Vec::new() });
+        self.open.push(Open { line, is_map, anchor, size, first: self.children.len() });
         Ok(())
     }
 
     pub(crate) fn end(&mut self) -> Result<(), Error> {
-        let Some(Open { line, is_map, anchor, size, children }) = self.open.pop() else {
+        let Some(Open { line, is_map, anchor, size, first }) = self.open.pop() else {
             return Ok(());
         };
+        let children = self.children.drain(first..);
         let value = if is_map {
             map_of(children, self.allows_repeats)?
         } else {
-            Value::List(children.into())
+            Value::List(children.collect())
         };
         self.add(Node { line, value }, size, anchor)
     }
@@ -115,7 +133,7 @@ impl<'a> Builder<'a> {
             let message = format!("one object {}", limits::too_large(limits::OBJECT_BYTES));
             return Err(Error::new(message).at(node.line));
         }
-        parent.children.push(node);
+        self.children.push(node);
         Ok(())
     }
 
@@ -125,11 +143,12 @@ impl<'a> Builder<'a> {
         match &self.open[..] {
             [list] => !list.is_map,
             [root, list] if root.is_map && !list.is_map => {
-                if root.children.last().and_then(Node::text) != Some("items") {
+                let fields = &self.children[..list.first];
+                if fields.last().and_then(Node::text) != Some("items") {
                     return false;
                 }
                 if node.get("kind").is_none()
-                    && let Ok(value) = map_of(root.children.clone(), self.allows_repeats)
+                    && let Ok(value) = map_of(fields.to_vec().drain(..), self.allows_repeats)
                 {
                     inherit_kind(node, &Node { line: root.line, value });
                 }
@@ -151,11 +170,35 @@ pub(crate) fn inherit_kind(item: &mut Node, list: &Node) {
     }
 }
 
-fn map_of(children: Vec<Node>, allows_repeats: bool) -> Result<Value, Error> {
-    let mut entries: Vec<(Arc<str>, Node)> = Vec::with_capacity(children.len() / 2);
+fn map_of(mut children: Drain<Node>, allows_repeats: bool) -> Result<Value, Error> {
+    if !has_simple_keys(children.as_slice()) {
+        return merged_map_of(children, allows_repeats);
+    }
+    let count = children.len() / 2;
+    let entry = |_| match (children.next(), children.next()) {
+        (Some(Node { line, value: Value::Plain(key) | Value::Quoted(key) }), Some(node)) => {
+            (key, Node { line, ..node })
+        }
+        _ => unreachable!("each key is text, and has a value"),
+    };
+    // A range has a known length, so the entries are allocated once.
+    Ok(Value::Map((0..count).map(entry).collect()))
+}
+
+/// Whether the keys are few, all text, and neither merge nor repeat, as those of most maps are.
+fn has_simple_keys(children: &[Node]) -> bool {
+    let (entries, _) = children.as_chunks::<2>();
+    let is_simple = |(at, [key, _]): (usize, &[Node; 2])| {
+        let is_new = |key| entries[..at].iter().all(|[other, _]| other.text() != Some(key));
+        key.text().is_some_and(|key| key != "<<" && is_new(key))
+    };
+    entries.len() <= FEW_KEYS && entries.iter().enumerate().all(is_simple)
+}
+
+fn merged_map_of(mut children: Drain<Node>, allows_repeats: bool) -> Result<Value, Error> {
+    let mut entries: Vec<(SmolStr, Node)> = Vec::with_capacity(children.len() / 2);
     let mut merged = Vec::new();
     let mut seen = HashSet::with_capacity(children.len() / 2);
-    let mut children = children.into_iter();
     while let (Some(Node { line, value: key }), Some(node)) = (children.next(), children.next()) {
         match key {
             Value::Plain(key) if &*key == "<<" => match &node.value {

@@ -44,7 +44,7 @@ impl Document {
         };
         let mut builder = Builder::new(&mut sink, false).allowing_repeats(allows_repeats);
         let parse = if json::begins(text, true) { json::parse } else { yaml::parse };
-        let parsed = parse(text.chars(), &mut builder);
+        let parsed = parse(&mut std::iter::once(text.to_owned()), &mut builder);
         let root = parsed.and_then(|()| found.ok_or_else(|| Error::new("is empty")));
         Ok(Self { file: file.into(), root: root.map_err(|error| error.in_file(file))? })
     }
@@ -79,6 +79,12 @@ impl Document {
     pub fn part(&self, field: &str) -> Self {
         let empty = |around: &Node| Node { line: around.line, value: Value::Null };
         Self { file: self.file.clone(), root: self.find(field).map_or_else(empty, Node::clone) }
+    }
+
+    /// The document less a field such as `spec.template`. The rest is shared, not copied.
+    #[must_use]
+    pub fn without(&self, field: &str) -> Self {
+        Self { file: self.file.clone(), root: self.root.without(field) }
     }
 
     /// Drops the fields that are null, which to Kubernetes are absent.

@@ -5,7 +5,7 @@
 //! its line and field. The path `-` is standard input.
 
 mod builder;
-mod characters;
+mod chunks;
 mod devices;
 mod document;
 mod error;
@@ -21,6 +21,6 @@ mod yaml;
 pub use devices::{Devices, GroupDevices};
 pub use document::Document;
 pub use error::{Error, did_you_mean, is_unprintable, printable};
-pub use objects::{parse_objects, read_objects};
+pub use objects::{Reading, parse_objects, read_objects, read_objects_with_progress};
 pub use text::{decode_text, read_named_file, read_text};
 pub use tree::{Node, Value};

@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use crate::characters::Characters;
+use crate::chunks::Chunks;
 use crate::{Error, limits};
 
 /// The text of each pipe that was read, since a pipe gives it only once.
@@ -34,7 +34,7 @@ pub fn read_named_file(path: &Path) -> Result<String, Error> {
 
 /// As [`read_text`], from any source. `file` names it in errors.
 pub fn decode_text(file: &str, source: impl Read) -> Result<String, Error> {
-    let text: Result<String, Error> = Characters::new(source, limits::TEXT_BYTES).collect();
+    let text: Result<String, Error> = Chunks::new(source, limits::TEXT_BYTES).collect();
     text.map_err(|error| error.in_file(file))
 }
 

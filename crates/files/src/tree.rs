@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use smol_str::SmolStr;
+
 /// A value and its line. Cloning shares the contents.
 #[derive(Debug, Clone)]
 pub struct Node {
@@ -17,13 +19,13 @@ pub enum Value {
     /// Null, or nothing at all.
     Null,
     /// Written without quotes: a number, a boolean or a string, as its reader needs.
-    Plain(Arc<str>),
+    Plain(SmolStr),
     /// Written as a string.
-    Quoted(Arc<str>),
+    Quoted(SmolStr),
     /// A list.
     List(Arc<[Node]>),
     /// A map, in the order written.
-    Map(Arc<[(Arc<str>, Node)]>),
+    Map(Arc<[(SmolStr, Node)]>),
 }
 
 impl Node {
@@ -41,13 +43,25 @@ impl Node {
     }
 
     /// The entries of a map; none for anything else.
-    pub fn entries(&self) -> &[(Arc<str>, Self)] {
+    pub fn entries(&self) -> &[(SmolStr, Self)] {
         if let Value::Map(entries) = &self.value { entries } else { &[] }
     }
 
     /// The items of a list; none for anything else.
     pub fn items(&self) -> &[Self] {
         if let Value::List(items) = &self.value { items } else { &[] }
+    }
+
+    pub(crate) fn without(&self, field: &str) -> Self {
+        let (step, rest) = field.split_once('.').unwrap_or((field, ""));
+        if self.get(step).is_none() {
+            return self.clone();
+        }
+        let kept = self.entries().iter().filter(|(key, _)| key != step || !rest.is_empty());
+        let entry = |(key, node): &(SmolStr, Self)| {
+            (key.clone(), if key == step { node.without(rest) } else { node.clone() })
+        };
+        Self { line: self.line, value: Value::Map(kept.map(entry).collect()) }
     }
 
     pub(crate) fn without_nulls(&self) -> Self {

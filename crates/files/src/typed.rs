@@ -1,13 +1,13 @@
 //! Gives a tree the types that its reader asks for.
 
 use std::cell::RefCell;
-use std::sync::Arc;
 
 use serde::de::value::StrDeserializer;
 use serde::de::{
     DeserializeSeed, Deserializer, Error as _, IntoDeserializer, MapAccess, SeqAccess, Visitor,
     value::MapAccessDeserializer,
 };
+use smol_str::SmolStr;
 
 use crate::{Error, Node, Value};
 
@@ -44,7 +44,7 @@ impl<'a> Typed<'a> {
         let is_slip = |key: &str, name: &str| {
             name.len() > 4
                 && name.len().abs_diff(key.len()) <= 1
-                && (name.eq_ignore_ascii_case(key) || strsim::osa_distance(name, key) == 1)
+                && (name.eq_ignore_ascii_case(key) || is_one_edit_apart(name, key))
                 && self.node.get(name).is_none()
         };
         // As in Compose files, keys that begin with `x-` are a place for anchors.
@@ -61,6 +61,18 @@ impl<'a> Typed<'a> {
             }
         };
         wrong.map_or(Ok(()), |(key, node)| Err(Error::unknown_field(key, known).at(node.line)))
+    }
+}
+
+/// Whether one letter is added, missing or wrong, or two are swapped. It is asked of every field
+/// that is passed over, so it builds no table of distances.
+fn is_one_edit_apart(a: &str, b: &str) -> bool {
+    let same = a.bytes().zip(b.bytes()).take_while(|(a, b)| a == b).count();
+    match (&a.as_bytes()[same..], &b.as_bytes()[same..]) {
+        ([], []) => false,
+        ([], rest) | (rest, []) => rest.len() == 1,
+        ([a0, a1, a @ ..], [b0, b1, b @ ..]) if a0 == b1 && a1 == b0 && a == b => true,
+        (a, b) => a[1..] == b[1..] || a[1..] == *b || *a == b[1..],
     }
 }
 
@@ -205,7 +217,7 @@ impl<'a> SeqAccess<'a> for Items<'a> {
 }
 
 struct Entries<'a> {
-    rest: &'a [(Arc<str>, Node)],
+    rest: &'a [(SmolStr, Node)],
     unknown: Unknown<'a>,
 }
 

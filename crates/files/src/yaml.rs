@@ -7,11 +7,15 @@ use serde_saphyr::granit_parser::{Event, Options, Parser, ScalarStyle};
 use crate::builder::Builder;
 use crate::{Error, Node, Value};
 
-pub(crate) fn parse(text: impl Iterator<Item = char>, builder: &mut Builder) -> Result<(), Error> {
+pub(crate) fn parse(
+    chunks: &mut dyn Iterator<Item = String>,
+    builder: &mut Builder,
+) -> Result<(), Error> {
     let mut options = Options::default();
     options.set_emit_comments(false);
     let slip = Cell::new(None);
-    let text = text.inspect(look_for_slips(&slip));
+    let text =
+        chunks.flat_map(|chunk| Vec::from_iter(chunk.chars())).inspect(look_for_slips(&slip));
     let mut parser = Parser::new_from_iter_with_options(text, options);
     while let Some(event) = parser.next_event() {
         let (event, span) = event.map_err(|error| {
