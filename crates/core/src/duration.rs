@@ -1,4 +1,5 @@
-//! Durations as Go writes them (`1h30m`, `1.5h`, `0`), for flags, tags and annotations.
+//! Durations as Go writes them (`1h30m`, `1.5h`, `0`), and in days and weeks (`30d`, `2w`), for
+//! flags, files, tags and annotations.
 //!
 //! The module also serves as `#[serde(with = "bellows_core::duration")]`.
 
@@ -9,11 +10,11 @@ use serde::{Deserialize, Deserializer, Serializer, de};
 /// The text is not a duration.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error(
-    "{0:?} is not a duration: write it like 30s, 10m or 1h30m (units ns, us, ms, s, m, h; not negative)"
+    "{0:?} is not a duration: write it like 30s, 10m, 1h30m or 30d (units ns, us, ms, s, m, h, d, w; not negative)"
 )]
 pub struct InvalidDuration(String);
 
-/// Reads a Go duration. Negative ones are refused.
+/// Reads a Go duration, which may also have days of 24 hours, and weeks. Negative ones are refused.
 ///
 /// ```
 /// # use std::time::Duration;
@@ -41,6 +42,8 @@ fn nanoseconds(mut rest: &str) -> Option<u64> {
             "s" => 1e9,
             "m" => 60e9,
             "h" => 3600e9,
+            "d" => 24.0 * 3600e9,
+            "w" => 7.0 * 24.0 * 3600e9,
             _ => return None,
         };
         let nanos = (number.parse::<f64>().ok()? * scale).round();
@@ -97,8 +100,18 @@ mod tests {
     }
 
     #[test]
+    fn reads_days_and_weeks() {
+        for (text, hours) in [("30d", 720), ("1d12h", 36), ("1.5d", 36), ("2w", 336), ("1w1d", 192)]
+        {
+            assert_eq!(parse(text), Ok(Duration::from_secs(hours * 3600)), "{text}");
+        }
+    }
+
+    #[test]
     fn refuses_the_rest() {
-        for text in ["", "10", "1d", "-1s", "s", "1s2", "1..2s", "9999999999h", " 1s"] {
+        for text in
+            ["", "10", "1y", "d", "99999w", "-1s", "s", "1s2", "1..2s", "9999999999h", " 1s"]
+        {
             assert!(parse(text).is_err(), "{text}");
         }
     }

@@ -12,6 +12,8 @@ pub const BETA_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
 pub const BETA_REGION: &str = "failure-domain.beta.kubernetes.io/region";
 /// Node label: the machine type.
 pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
+/// Node label: the older name of [`INSTANCE_TYPE`].
+pub const BETA_INSTANCE_TYPE: &str = "beta.kubernetes.io/instance-type";
 /// Node label: the CPU architecture.
 pub const ARCH: &str = "kubernetes.io/arch";
 /// Node label: the operating system.

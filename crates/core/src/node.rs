@@ -155,6 +155,16 @@ impl Node {
         self.taints.iter().find(|taint| taint.key == key)
     }
 
+    /// Its machine type, by the current label or else the older one.
+    pub fn instance_type(&self) -> Option<&str> {
+        self.labels.get(keys::INSTANCE_TYPE).or_else(|| self.labels.get(keys::BETA_INSTANCE_TYPE))
+    }
+
+    /// Its zone, by the current label or else the older one.
+    pub fn zone(&self) -> Option<&str> {
+        self.labels.get(keys::ZONE).or_else(|| self.labels.get(keys::BETA_ZONE))
+    }
+
     /// Whether it runs the control plane.
     pub fn is_control_plane(&self) -> bool {
         keys::CONTROL_PLANE.iter().any(|key| self.labels.get(key).is_some())

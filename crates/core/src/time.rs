@@ -74,7 +74,14 @@ impl FromStr for Time {
     type Err = jiff::Error;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        text.parse::<jiff::Timestamp>().map(|timestamp| Self(timestamp.as_millisecond()))
+        // Kubernetes' times go to the end of the year 9999, which stands for "never". jiff's end a
+        // day earlier. The calendar repeats after 400 years, so that year tells whether it is valid.
+        let at_the_end = |error| {
+            let earlier = text.strip_prefix("9999").map(|rest| format!("9599{rest}"));
+            let is_valid = earlier.is_some_and(|it| it.parse::<jiff::Timestamp>().is_ok());
+            is_valid.then_some(Self::from_seconds(jiff::Timestamp::MAX.as_second())).ok_or(error)
+        };
+        text.parse().map(|it: jiff::Timestamp| Self(it.as_millisecond())).or_else(at_the_end)
     }
 }
 
@@ -99,5 +106,21 @@ impl Serialize for Time {
 impl<'de> Deserialize<'de> for Time {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_day_of_the_calendar_is_read_and_written() {
+        let before: Time = "9999-12-30T00:00:00Z".parse().unwrap();
+        for text in ["9999-12-31T23:59:59Z", "9999-12-31T23:59:59.999999999-08:00"] {
+            let time: Time = text.parse().unwrap();
+            assert!(time > before && time.to_string().parse::<Time>().unwrap() == time, "{text}");
+        }
+        assert!("9999-12-32T00:00:00Z".parse::<Time>().is_err());
+        assert!("0001-01-01T00:00:00Z".parse::<Time>().unwrap() < Time::default());
     }
 }

@@ -2,7 +2,6 @@
 
 use std::collections::{HashMap, HashSet};
 
-use bellows_core::keys;
 use bellows_planner::Plan;
 
 use super::series::Series;
@@ -32,8 +31,7 @@ pub(super) fn observe(plan: &Plan, series: &Series) {
             _ => "11+".to_owned(),
         };
         let cores = (node.capacity.cpu as f64 / 1000.0).to_string();
-        let labels =
-            [node.labels.get(keys::INSTANCE_TYPE).unwrap_or_default(), &cores, &namespaces];
+        let labels = [node.instance_type().unwrap_or_default(), &cores, &namespaces];
         series.binpacking_heterogeneity.with_label_values(&labels).observe(kinds.len() as f64);
     }
 }

@@ -199,7 +199,7 @@ pub(super) fn is_same_machine(node: &Node, template: &Node) -> bool {
         !keys::GPUS.contains(&name.as_str())
             || has.extended().iter().any(|it| it.0.starts_with(vendor))
     };
-    let types = node.labels.get(keys::INSTANCE_TYPE).zip(template.labels.get(keys::INSTANCE_TYPE));
+    let types = node.instance_type().zip(template.instance_type());
     match types {
         Some((own, theirs)) if own != theirs => false,
         _ => {

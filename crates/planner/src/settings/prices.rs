@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use bellows_core::{Node, keys};
+use bellows_core::Node;
 
 use super::GroupPattern;
 
@@ -30,7 +30,7 @@ impl PriceList {
     pub(crate) fn of(&self, group: &str, node: Option<&Node>) -> Option<f64> {
         self.groups.get(group).copied().or_else(|| {
             let node = node?;
-            let price = self.instance_types.get(node.labels.get(keys::INSTANCE_TYPE)?)?;
+            let price = self.instance_types.get(node.instance_type()?)?;
             price.spot.filter(|_| self.is_spot(group, node)).or(price.on_demand)
         })
     }
