@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::walk::{Object, children, take_list};
-use crate::{ARGS_BY_NAME, Format, Role};
+use crate::{ALSO, ARGS_BY_NAME, Format, Role};
 
 const QUOTED_NUMBER: &str = r"^[-+]?[0-9.]+([eE][-+]?[0-9]+)?$";
 const QUOTED_BOOLEAN: &str = "^(true|True|TRUE|false|False|FALSE)$";
@@ -64,8 +64,10 @@ impl Dialect {
             }
         }
         let format = schema.remove("format");
+        let other_spellings = schema.remove(ALSO);
         if self == Self::JsonSchema {
-            return widen(schema, role);
+            widen(schema, role);
+            return other_spellings.into_iter().for_each(|other| allow(schema, other));
         }
         let format = format.as_ref().and_then(Value::as_str).map(|format| match format {
             "int8" | "uint8" | "int16" | "uint16" => "int32",
@@ -114,10 +116,18 @@ fn widen(schema: &mut Object, role: Role) {
     }
 }
 
+/// Makes it a choice between what it says and `other`. Editors look for the description outside.
+fn allow(schema: &mut Object, other: Value) {
+    let description = schema.remove_entry("description");
+    let usual = std::mem::replace(schema, description.into_iter().collect());
+    schema.insert("anyOf".to_owned(), json!([usual, other]));
+}
+
 /// In YAML, a key with nothing after it is null, and readers take that for an absent field.
 fn allow_null(field: &mut Value) {
     let Value::Object(field) = field else { return };
     let (mut types, mut shapes) = (take_list(field, "type"), take_list(field, "allOf"));
+    shapes.extend(take_list(field, "anyOf"));
     shapes.extend(field.remove("$ref").map(|target| json!({"$ref": target})));
     if !types.is_empty() {
         types.push(json!("null"));

@@ -36,6 +36,8 @@ pub use enums::{closed, open};
 
 /// The key of a map from values of the field `name` to the schema that the field `args` then has.
 pub const ARGS_BY_NAME: &str = "x-args-by-name";
+/// The key of a second schema, of other spellings that readers accept. Only JSON Schema has them.
+pub const ALSO: &str = "x-also";
 /// The key that marks a field or a variant as added by the alpha gate that it names.
 const ALPHA_GATE: &str = "x-alpha-gate";
 

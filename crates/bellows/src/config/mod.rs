@@ -3,6 +3,7 @@
 pub mod file;
 mod process;
 mod scaling;
+mod shares;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -163,6 +164,11 @@ impl Config {
         let consolidation = &self.controller.planner.consolidation;
         if consolidation.max_node_age.is_some() && !consolidation.enabled {
             given.warnings.push("maxNodeAge has no effect without --consolidation=true".into());
+        }
+        given.warnings.extend(shares::warnings(self));
+        // Whoever reads these files in earnest reports what is wrong with them.
+        if let Ok(profiles) = load_profiles(&self.scheduler_files, &bellows_builder::filters()) {
+            given.warnings.extend(profiles.warnings());
         }
         let Ok(chosen) = bellows_builder::select(self.provider_name.as_deref()) else { return };
         for bellows_builder::Flag { provider, flag } in bellows_builder::flags() {

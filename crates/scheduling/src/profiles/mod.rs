@@ -77,6 +77,19 @@ impl Profiles {
         &self.of(class).missing_filters
     }
 
+    /// A sentence for each filter that a profile enables and this build lacks.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        self.named.iter().flat_map(|(name, profile)| {
+            profile.missing_filters.iter().map(move |plugin| {
+                format!(
+                    "the scheduler profile {name} enables {plugin}, which this build cannot \
+                     simulate, so no node with a pod of that profile is removed; if the plugin \
+                     refuses no node, list it under plugins.filter.disabled"
+                )
+            })
+        })
+    }
+
     /// The extenders that the pod's scheduler would ask to filter nodes for it, in order.
     pub fn extenders(&self, class: &PodClass) -> Vec<&ExtenderConfig> {
         self.of(class).extenders.iter().filter(|extender| extender.filters(class)).collect()

@@ -1,5 +1,6 @@
 //! The `--config` file: the settings that are Bellows' own.
 
+mod days;
 mod replacement;
 
 use std::collections::BTreeMap;
@@ -7,11 +8,12 @@ use std::path::Path;
 
 use bellows_files::{Document, Error, GroupDevices};
 use bellows_planner::{self as planner, Amount, GroupPattern, NodeBudget, RemovalReason, Settings};
-use jiff::civil::{Time, Weekday};
+use jiff::civil::Time;
 use jiff::tz::TimeZone;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use days::{Day, Days};
 use replacement::{Drift, Interruption, Repair, Surge};
 
 const API_VERSION: &str = "bellows/v1";
@@ -88,7 +90,7 @@ struct ScaleUp {
 struct Consolidation {
     /// The least that a replacement must save, in percent of the price of the nodes that it removes.
     min_saving_percent: Option<f64>,
-    /// Older nodes are replaced. A duration such as `720h`.
+    /// Older nodes are replaced. A duration such as `30d`.
     max_node_age: Option<String>,
 }
 
@@ -150,10 +152,10 @@ impl From<&Reason> for RemovalReason {
 #[serde(rename_all = "camelCase")]
 struct Window {
     effect: WindowEffect,
-    /// The days on which it begins; every day if left out.
+    /// The days on which it begins, such as `Mon-Fri` or `[Sat, Sun]`; every day if left out.
     #[serde(default)]
-    #[schemars(with = "Vec<Day>")]
-    days: Option<Vec<Day>>,
+    #[schemars(with = "Vec<Day>", transform = days::spellings)]
+    days: Option<Days>,
     /// `HH:MM`; midnight if left out.
     start: Option<String>,
     /// `HH:MM`, on the next day if it is not after `start`; midnight if left out.
@@ -174,18 +176,6 @@ struct Window {
 enum WindowEffect {
     Allow,
     Forbid,
-}
-
-#[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
-#[schemars(transform = bellows_schema::closed)]
-enum Day {
-    Mon,
-    Tue,
-    Wed,
-    Thu,
-    Fri,
-    Sat,
-    Sun,
 }
 
 /// Reads the file into the planner's settings.
@@ -334,19 +324,14 @@ impl Reader<'_> {
             TimeZone::get(name).map_err(|_| self.0.error(&format!("{at}.timeZone"), unknown))
         })?;
         let allows = window.effect == WindowEffect::Allow;
-        if allows && window.days.as_ref().is_some_and(Vec::is_empty) {
+        if allows && window.days.as_ref().is_some_and(|days| days.0.is_empty()) {
             let problem =
                 "is empty: name the days on which to allow, or leave it out for every day";
             return Err(self.0.error(&format!("{at}.days"), problem));
         }
         Ok(planner::Window {
             allows,
-            days: window
-                .days
-                .iter()
-                .flatten()
-                .map(|day| Weekday::Monday.wrapping_add(*day as i8))
-                .collect(),
+            days: window.days.as_ref().map(|days| days.0.clone()).unwrap_or_default(),
             start: time("start", &window.start)?,
             end: time("end", &window.end)?,
             zone,
@@ -358,6 +343,8 @@ impl Reader<'_> {
 
 #[cfg(test)]
 mod tests {
+    use jiff::civil::Weekday;
+
     use super::*;
 
     fn read(text: &str) -> Result<Settings, String> {
@@ -443,7 +430,7 @@ mod tests {
             ("devices:\n- {groups: ['('], driver: d}", 4, "devices[0].groups[0]"),
             ("devices:\n- groups: [a]\n  driver: d\n  count: 9999", 6, "devices[0].count"),
             ("consolidation:\n  minSavingPercent: 101", 4, "minSavingPercent"),
-            ("consolidation:\n  maxNodeAge: 30d", 4, "maxNodeAge"),
+            ("consolidation:\n  maxNodeAge: 1 month", 4, "maxNodeAge"),
             ("consolidation:\n  maxNodeAg: 1h", 4, "maxNodeAge"),
             (
                 "repair:\n  conditions:\n  - {type: '', status: 'True', for: 1m}",
