@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::GroupSpec;
-use super::values::{Name, some_duration};
+use super::values::{Name, any_name, some_duration};
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -21,6 +21,8 @@ pub struct Fault {
     #[schemars(with = "Option<String>")]
     pub lasts: Option<Duration>,
     /// By default every group.
+    #[serde(default, deserialize_with = "any_name")]
+    #[schemars(with = "Option<Name>")]
     pub group: Option<Name>,
     /// Only the groups of this zone.
     pub zone: Option<Name>,

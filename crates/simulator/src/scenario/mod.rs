@@ -1,6 +1,7 @@
 //! The scenario format.
 
 mod batch;
+mod captured;
 mod fault;
 mod group;
 mod plain;
@@ -44,6 +45,8 @@ pub struct Scenario {
     /// The priority expander's ConfigMap.
     #[serde(default)]
     pub(crate) priorities: BTreeMap<String, Vec<String>>,
+    /// Left out of a scenario that is played on a dump or a snapshot.
+    #[serde(default)]
     pub(crate) node_groups: Vec<GroupSpec>,
     #[serde(default)]
     pub(crate) workloads: Vec<WorkloadSpec>,

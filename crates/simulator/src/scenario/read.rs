@@ -16,12 +16,19 @@ impl Scenario {
         if document.text("kind") == "Snapshot" {
             return Err(document.error("kind", "this is a snapshot: give it with -f"));
         }
+        let scenario = Self::decode(&document)?;
+        if document.root().get("nodeGroups").is_none() {
+            let message = "is missing: list the groups, or give a dump or a snapshot with -f";
+            return Err(document.error("nodeGroups", message));
+        }
+        scenario.validate().map_err(|it| document.error(&it.field, it.message))?;
+        Ok(scenario)
+    }
+
+    pub(super) fn decode(document: &Document) -> Result<Self, ScenarioError> {
         // Another version's fields would only give misleading errors, so this comes first.
         document.pick::<Version>("apiVersion")?;
-        let mut scenario: Self = document.decode()?;
-        scenario.validate().map_err(|it| document.error(&it.field, it.message))?;
-        scenario.origin = document.error("flags", "");
-        Ok(scenario)
+        Ok(Self { origin: document.error("flags", ""), ..document.decode()? })
     }
 
     /// An error that points at the scenario's flags, for whoever finds them wrong.

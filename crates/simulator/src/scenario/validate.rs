@@ -34,6 +34,10 @@ fn require(holds: bool, field: &str, message: impl Into<String>) -> Verdict {
     if holds { Ok(()) } else { Err(Mistake { field: field.to_owned(), message: message.into() }) }
 }
 
+fn at_most(field: &str, count: usize, most: usize) -> Verdict {
+    require(count <= most, field, format!("has {count} entries; the limit is {most}"))
+}
+
 fn each<T>(field: &str, items: &[T], mut check: impl FnMut(usize, &T) -> Verdict) -> Verdict {
     items.iter().enumerate().try_for_each(|(index, item)| {
         check(index, item).map_err(|mistake| {
@@ -64,8 +68,15 @@ impl Scenario {
 
     pub(super) fn validate(&self) -> Verdict {
         self.validate_duration()?;
+        at_most("nodeGroups", self.node_groups.len(), MOST_GROUPS)?;
+        self.validate_groups()?;
+        self.validate_events()
+    }
+
+    /// All but the groups, which may be those of a captured cluster.
+    pub(super) fn validate_events(&self) -> Verdict {
+        self.validate_duration()?;
         for (field, count, most) in [
-            ("nodeGroups", self.node_groups.len(), MOST_GROUPS),
             ("workloads", self.workloads.len(), MOST_WORKLOADS),
             ("budgets", self.budgets.len(), MOST_WORKLOADS),
             ("limitRanges", self.limit_ranges.len(), MOST_WORKLOADS),
@@ -74,11 +85,10 @@ impl Scenario {
             ("objects", self.objects.len(), MOST_WORKLOADS),
             ("faults", self.faults.len(), MOST_FAULTS),
         ] {
-            require(count <= most, field, format!("has {count} entries; the limit is {most}"))?;
+            at_most(field, count, most)?;
         }
         let whole = self.priorities.keys().all(|priority| priority.parse::<i32>().is_ok());
         require(whole, "priorities", "each key must be a whole number, as in {10: [spot]}")?;
-        self.validate_groups()?;
         self.validate_workloads()?;
         each("budgets", &self.budgets, |_, budget| {
             let names = self.workloads.iter().map(|workload| &workload.name);

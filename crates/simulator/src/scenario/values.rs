@@ -90,6 +90,53 @@ impl TryFrom<String> for TaintText {
     }
 }
 
+/// Reads the name of something that must exist, which a real cloud may have chosen.
+pub fn any_name<'de, D: serde::Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Name>, D::Error> {
+    Ok(Option::deserialize(deserializer)?.map(Name))
+}
+
+/// A number of pods, or a percentage of a workload's.
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(try_from = "String")]
+pub enum PodCount {
+    Count(u32),
+    Percent(u32),
+}
+
+impl PodCount {
+    /// A percentage rounds up, as in Kubernetes.
+    pub fn of(self, replicas: u32) -> u32 {
+        match self {
+            Self::Count(count) => count,
+            Self::Percent(percent) => {
+                (u64::from(replicas) * u64::from(percent)).div_ceil(100) as u32
+            }
+        }
+    }
+
+    /// Lets the schema of a whole number take a percentage too.
+    pub fn or_percent(schema: &mut schemars::Schema) {
+        let percent = serde_json::json!({"type": "string", "pattern": "^(100|[0-9]{1,2}) *%$"});
+        schema.insert(bellows_schema::ALSO.to_owned(), percent);
+    }
+}
+
+impl TryFrom<String> for PodCount {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let count = match text.strip_suffix('%') {
+            Some(percent) => percent.trim().parse().ok().filter(|it| *it <= 100).map(Self::Percent),
+            None => text.trim().parse().ok().map(Self::Count),
+        };
+        count.ok_or_else(|| {
+            format!("{text:?} is not a count such as 3, or a percentage from 0% to 100%")
+        })
+    }
+}
+
 /// Reads a duration that may be left out.
 pub fn some_duration<'de, D: serde::Deserializer<'de>>(
     deserializer: D,

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::batch::{GangFlavor, GangSpec, RequestSpec};
-use super::values::{Amounts, Name, number, seconds, some_duration};
+use super::values::{Amounts, Name, PodCount, number, seconds, some_duration};
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -186,8 +186,12 @@ pub struct Scheduler {
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct BudgetSpec {
     pub workload: Name,
-    pub max_unavailable: Option<u32>,
-    pub min_available: Option<u32>,
+    /// A count, or a percentage such as `10%`, which rounds up.
+    #[schemars(with = "Option<u32>", transform = PodCount::or_percent)]
+    pub max_unavailable: Option<PodCount>,
+    /// A count, or a percentage such as `50%`, which rounds up.
+    #[schemars(with = "Option<u32>", transform = PodCount::or_percent)]
+    pub min_available: Option<PodCount>,
     #[serde(default)]
     pub unhealthy_pod_eviction_policy: UnhealthyPodEvictionPolicy,
 }
@@ -217,7 +221,7 @@ impl BudgetSpec {
 
     /// How many of so many replicas must stay ready.
     pub fn desired(&self, replicas: u32) -> u32 {
-        let spared = self.max_unavailable.unwrap_or(0);
-        self.min_available.unwrap_or(replicas.saturating_sub(spared))
+        let spared = self.max_unavailable.map_or(0, |it| it.of(replicas));
+        self.min_available.map_or(replicas.saturating_sub(spared), |it| it.of(replicas))
     }
 }

@@ -172,20 +172,25 @@ impl World {
             fault_dice: SeedableRng::seed_from_u64(!scenario.seed),
             scenario: Arc::clone(&scenario),
         };
-        if let Some(capture) = capture {
-            world.restore(capture);
-            return world;
-        }
         for object in manifests::fixtures(&scenario, &settings.namespace) {
             world.put(object);
         }
-        world.create_initial_machines();
-        world.create_batch_fixtures();
-        world.create_workloads();
+        match capture {
+            Some(capture) => world.restore(capture),
+            None => world.create_initial_machines(),
+        }
+        // A captured cluster stays as it is for the first plan, unless the scenario adds to it.
+        let is_changed = capture.is_none() || !scenario.workloads.is_empty();
+        if is_changed {
+            world.create_batch_fixtures();
+            world.create_workloads();
+        }
         for (index, fault) in scenario.faults.iter().enumerate() {
             world.after(fault.at, Event::FaultBegins(index));
         }
-        world.react();
+        if is_changed {
+            world.react();
+        }
         world.begin_histories();
         world
     }

@@ -84,7 +84,8 @@ impl World {
         report: Option<&GroupReport>,
         sample: Option<&Arc<Node>>,
     ) -> Group {
-        let mut spec = GroupSpec::plain(&source.spec.id);
+        let mut spec =
+            report.map_or_else(|| GroupSpec::plain(&source.spec.id), GroupSpec::named_after);
         (spec.min, spec.max) = (source.spec.min_size, source.spec.max_size);
         spec.zero_or_max = source.spec.options.zero_or_max;
         spec.options.0.clone_from(&source.spec.options);
