@@ -7,6 +7,7 @@ mod deschedule;
 mod help;
 mod inspect;
 pub mod plugin;
+mod progress;
 mod providers;
 mod replace;
 mod run;

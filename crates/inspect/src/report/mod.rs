@@ -9,6 +9,7 @@ mod obstacles;
 mod reasons;
 mod remedies;
 mod text;
+mod unmatched;
 mod warnings;
 
 use std::collections::BTreeMap;
@@ -26,6 +27,7 @@ pub use reasons::{
     CleanupKind, CommandStage, DemandReason, KeptReason, ObstacleReason, PendingReason, RemovalKind,
 };
 pub(crate) use text::section;
+pub use unmatched::unmatched;
 pub use warnings::warnings;
 
 /// What the autoscaler would do now, and why nothing more.

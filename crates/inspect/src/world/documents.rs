@@ -2,18 +2,19 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use bellows_core::{Kind, Node, ObjectKey, api};
-use bellows_files::{Document, Error, did_you_mean, read_objects};
+use bellows_core::{Kind, Node, Object, ObjectKey, Pod};
+use bellows_files::{Document, Error, Reading, did_you_mean, read_objects_with_progress};
 use bellows_planner::PRIORITY_CONFIG_MAP;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::World;
-use super::demand::is_demand;
 use super::dumped::{Dump, Dumped};
+use super::kinds::{OF_FILES, POD_AUTOSCALER, SCALED_OBJECT, is_workload};
 use super::manifests::{Manifest, misread};
+use super::scalers::{self, Scalers};
+use super::typed::{check_quantities, typed_json};
 use crate::{API_VERSION, Recording};
 
 const CLUSTER_WIDE: [Kind; 14] = [
@@ -32,44 +33,57 @@ const CLUSTER_WIDE: [Kind; 14] = [
     Kind::CAPACITY_QUOTA,
     Kind::VOLCANO_QUEUE,
 ];
-const NUMBERS: [&str; 8] = [
-    "metadata.generation",
-    "spec.replicas",
-    "status.replicas",
-    "status.observedGeneration",
-    "status.disruptionsAllowed",
-    "status.currentHealthy",
-    "status.desiredHealthy",
-    "value",
-];
+
+/// What has been read, and waits until all of it has.
+#[derive(Default, Clone)]
+struct Intake {
+    manifests: Vec<Manifest>,
+    dump: Dump,
+    scalers: Scalers,
+    unused: BTreeSet<String>,
+}
 
 impl World {
     /// Reads files and folders, and applies the manifests among them. `on_live` says that the world
     /// holds a whole cluster already.
     pub fn read_files(&mut self, paths: &[PathBuf], on_live: bool) -> Result<(), Error> {
-        let (mut manifests, mut dump) = (Vec::new(), Dump::new());
-        let mut unused = BTreeSet::new();
+        let (mut intake, mut empty) = (Intake::default(), Vec::new());
+        let progress = self.progress.take();
+        let tell = |reading: Reading| progress.iter().for_each(|tell| tell(reading));
         for path in paths {
-            let mut is_empty = true;
-            read_objects(path, |document| {
-                is_empty &= document.text("kind").is_empty();
-                match self.kind_of(&document)? {
-                    Ok(kind) => {
-                        manifests.extend(self.read_object(kind, document, on_live, &mut dump)?)
-                    }
-                    Err(name) => unused.extend(name),
-                }
-                Ok(())
+            let mut has_object = false;
+            let lists = read_objects_with_progress(path, &tell, |document| {
+                has_object |= !document.text("kind").is_empty();
+                self.take_in(document, on_live, &mut intake)
             })?;
-            if is_empty {
+            if !has_object && lists == 0 {
                 let message = "holds no object with a kind".to_owned();
-                return Err(Error {
-                    file: path.display().to_string(),
-                    message,
-                    ..Error::default()
-                });
+                empty.push(Error { file: path.display().to_string(), message, ..Error::default() });
             }
         }
+        // Beside other files, it may be a chart's template that rendered to nothing.
+        if let Some(first) = empty.first().filter(|_| empty.len() == paths.len()) {
+            return Err(first.clone());
+        }
+        self.warnings.extend(empty.iter().map(Error::to_string));
+        self.finish(intake, on_live)
+    }
+
+    fn take_in(
+        &mut self,
+        document: Document,
+        on_live: bool,
+        intake: &mut Intake,
+    ) -> Result<(), Error> {
+        match self.kind_of(&document)? {
+            Ok(kind) => self.read_object(kind, document, on_live, intake)?,
+            Err(name) => intake.unused.extend(name),
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, intake: Intake, on_live: bool) -> Result<(), Error> {
+        let Intake { manifests, dump, scalers, unused } = intake;
         if !unused.is_empty() {
             self.warnings.push(format!("not used: {}", Vec::from_iter(unused).join(", ")));
         }
@@ -78,7 +92,7 @@ impl World {
             None if !on_live => self.assume_controllers(),
             None => {}
         }
-        self.apply(&dump, manifests)?;
+        self.apply(dump, manifests, scalers)?;
         self.admit_new_pods();
         // In a live cluster such pods are only waiting to be collected.
         if !on_live {
@@ -150,46 +164,51 @@ impl World {
                 self.recording = Some(Recording::read(document)?);
             }
             "Snapshot" => return Err(document.error("kind", "only one snapshot can be read")),
+            "Scenario" => {
+                let message = "a Scenario is played by `bellows simulate`, from a file of its own";
+                return Err(document.error("kind", message));
+            }
+            "Config" => return Err(document.error("kind", "give a Config with --config, not -f")),
             _ => return Err(document.error("kind", "must be NodeGroups or Snapshot here")),
         }
         Ok(())
     }
 
-    /// Adds an object, or returns it if it is a manifest that has to wait for all the others.
+    /// Adds an object, or keeps it back if it has to wait for all the others.
     fn read_object(
         &mut self,
         kind: &'static Kind,
         document: Document,
         on_live: bool,
-        dump: &mut Dump,
-    ) -> Result<Option<Manifest>, Error> {
+        intake: &mut Intake,
+    ) -> Result<(), Error> {
         let is_new = document.text("metadata.uid").is_empty();
-        let name = document.text("metadata.name");
-        let mut json = typed_json(kind, &document)?;
-        if name.is_empty() {
-            json["metadata"]["name"] = match document.text("metadata.generateName") {
-                "" => return Err(document.error("metadata.name", "is missing")),
-                prefix => format!("{prefix}new").into(),
-            };
-        }
-        if CLUSTER_WIDE.contains(kind) {
-            json["metadata"]["namespace"].take();
-        } else if document.text("metadata.namespace").is_empty() {
-            json["metadata"]["namespace"] = "default".into();
-        }
         self.check_namespace(&document);
-        let is_workload = *kind == Kind::DEPLOYMENT || Kind::WORKLOADS.contains(&kind);
+        check_quantities(kind, &document)?;
+        // Most of a dump is pods, which need not pass through JSON unless they are to be saved.
+        let is_named = !document.text("metadata.name").is_empty();
+        if *kind == Kind::POD && !is_new && is_named && !self.is_to_be_saved {
+            let pod = Pod::from_api(&document.pick("")?.unwrap_or_default(), self.detail);
+            self.insert(Object::Pod(Arc::new(pod)), Box::default());
+            return Ok(());
+        }
+        let mut json = named_json(kind, &document)?;
+        if [POD_AUTOSCALER, SCALED_OBJECT].contains(kind) {
+            self.warnings.extend(scalers::read(&mut intake.scalers, kind, &json, &document)?);
+            return Ok(());
+        }
         let is_applied = is_new || (on_live && json["metadata"]["ownerReferences"].is_null());
         let is_created = is_new
             && [Kind::POD, Kind::CLAIM, Kind::RESOURCE_CLAIM, Kind::VOLCANO_JOB].contains(kind);
-        if (is_workload && is_applied) || is_created {
-            return Ok(Some(Manifest { kind, json, document }));
+        if (is_workload(kind) && is_applied) || is_created {
+            intake.manifests.push(Manifest { kind, json, document });
+            return Ok(());
         }
-        if is_workload && !on_live {
+        if is_workload(kind) && !on_live {
             let key = ObjectKey::of_json(kind, &json);
-            match Dumped::new(kind, &json) {
-                Some(dumped) => dump.insert(key, dumped),
-                None => dump.remove(&key),
+            match Dumped::new(&key, &json) {
+                Some(dumped) => intake.dump.insert(key, dumped),
+                None => intake.dump.remove(&key),
             };
         }
         if is_new && *kind == Kind::NODE {
@@ -197,10 +216,10 @@ impl World {
         }
         if *kind == Kind::BUDGET && json["status"].is_null() {
             self.keep_or_add_budget(json);
-        } else {
+        } else if !OF_FILES.contains(&kind) {
             self.add(kind, json);
         }
-        Ok(None)
+        Ok(())
     }
 
     /// A name that no API server accepts is a slip, and would quietly part a pod from its controller.
@@ -236,81 +255,19 @@ fn complete_node(json: &mut Value, document: &Document) -> Result<(), Error> {
     Node::from_json(json).not_understood.map_or(Ok(()), |why| Err(misread(document, &why)))
 }
 
-/// The object as the API server would spell it, whether or not its numbers and labels were quoted.
-fn typed_json(kind: &'static Kind, document: &Document) -> Result<Value, Error> {
-    let mut json = json!({});
-    match *kind {
-        Kind::POD => retype::<api::Pod>(&mut json, document, "")?,
-        Kind::NODE => retype::<api::Node>(&mut json, document, "")?,
-        _ if Kind::DEVICES.contains(&kind) => {
-            retype::<Value>(&mut json, document, "")?;
-            retype::<api::ObjectMeta>(&mut json, document, "metadata")?;
-            document.pick::<DevicesShape>("spec")?;
-        }
-        _ if is_demand(kind) => {
-            retype::<Value>(&mut json, document, "")?;
-            retype::<api::ObjectMeta>(&mut json, document, "metadata")?;
-            retype::<i64>(&mut json, document, "metadata.generation")?;
-            retype::<api::Pod>(&mut json, document, "template")?;
-            let tasks = json.pointer_mut("/spec/tasks").and_then(Value::as_array_mut);
-            for (at, task) in tasks.into_iter().flatten().enumerate() {
-                let template = document.pick::<api::Pod>(&format!("spec.tasks[{at}].template"))?;
-                template.into_iter().for_each(|it| task["template"] = json!(it));
-            }
-            // A cluster may hold a malformed quota, which the plan then reports.
-            if document.text("metadata.uid").is_empty() {
-                retype::<api::LabelSelector>(&mut json, document, "spec.selector")?;
-            }
-        }
-        _ => {
-            retype::<Value>(&mut json, document, "")?;
-            for part in ["spec", "status"] {
-                document.pick::<Shape>(part)?;
-            }
-            retype::<api::ObjectMeta>(&mut json, document, "metadata")?;
-            if *kind == Kind::CONFIG_MAP {
-                retype::<api::StringMap>(&mut json, document, "data")?;
-            }
-            NUMBERS.iter().try_for_each(|field| retype::<i64>(&mut json, document, field))?;
-            if [Kind::SERVICE, Kind::REPLICATION_CONTROLLER].contains(kind) {
-                retype::<api::StringMap>(&mut json, document, "spec.selector")?;
-            } else {
-                retype::<api::LabelSelector>(&mut json, document, "spec.selector")?;
-            }
-            retype::<api::NodeSelector>(&mut json, document, "spec.nodeAffinity.required")?;
-            retype::<api::Pod>(&mut json, document, "spec.template")?;
-        }
+/// The object with the name and the namespace that the API server would give it.
+fn named_json(kind: &'static Kind, document: &Document) -> Result<Value, Error> {
+    let mut json = typed_json(kind, document)?;
+    if document.text("metadata.name").is_empty() {
+        json["metadata"]["name"] = match document.text("metadata.generateName") {
+            "" => return Err(document.error("metadata.name", "is missing")),
+            prefix => format!("{prefix}new").into(),
+        };
+    }
+    if CLUSTER_WIDE.contains(kind) {
+        json["metadata"]["namespace"].take();
+    } else if document.text("metadata.namespace").is_empty() {
+        json["metadata"]["namespace"] = "default".into();
     }
     Ok(json)
-}
-
-/// Any map. Reading it finds a slip in one of these names, which would silently mean a default.
-#[derive(serde::Deserialize)]
-#[expect(dead_code, reason = "only the names matter")]
-struct Shape {
-    replicas: Option<serde::de::IgnoredAny>,
-    parallelism: Option<serde::de::IgnoredAny>,
-    selector: Option<serde::de::IgnoredAny>,
-    template: Option<serde::de::IgnoredAny>,
-}
-
-/// The same for the kinds of Dynamic Resource Allocation, where it would mean any device, or none.
-#[derive(serde::Deserialize)]
-#[expect(dead_code, reason = "only the names matter")]
-struct DevicesShape {
-    selectors: Option<serde::de::IgnoredAny>,
-    devices: Option<serde::de::IgnoredAny>,
-}
-
-fn retype<T: DeserializeOwned + Serialize>(
-    json: &mut Value,
-    document: &Document,
-    field: &str,
-) -> Result<(), Error> {
-    if let Some(value) = document.pick::<T>(field)? {
-        // A field was found, so all that lead to it are maps.
-        let steps = field.split('.').filter(|step| !step.is_empty());
-        *steps.fold(json, |json, step| &mut json[step]) = json!(value);
-    }
-    Ok(())
 }

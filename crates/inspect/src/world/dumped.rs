@@ -4,73 +4,90 @@
 //! a workload is applied only where it clearly disagrees with its pods.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
-use bellows_core::pod::{Detail, Owner};
-use bellows_core::{Kind, ObjectKey, Pod, Selector, Sym, api};
-use bellows_files::{Document, Error};
+use bellows_core::json::items;
+use bellows_core::{Kind, ObjectKey};
+use bellows_files::{Document, Error, did_you_mean};
 use serde_json::{Value, json};
 
 use super::World;
-use super::manifests::{Manifest, OldPods, asks_alike, is_active, is_alike, is_of_kind};
+use super::kinds::WITH_REPLICA_SETS;
+use super::manifests::Manifest;
 use super::redact::SAVED;
+use super::scalers::{Replicas, Scaler, Scalers, title};
+use super::workloads::{OldPods, Spec, asks_alike, is_alike, model_of};
 
 /// Kept as text, since a dump may hold thousands and few are needed.
+#[derive(Clone)]
 pub(super) struct Dumped {
     spec: Box<str>,
-    /// The Deployment that it belongs to.
-    owner: Option<Box<str>>,
+    /// How many pods it wants. For a Job, how many it says are active.
+    replicas: Option<i64>,
+    /// The Deployment or Rollout that it belongs to.
+    owner: Option<ObjectKey>,
 }
 
 pub(super) type Dump = BTreeMap<ObjectKey, Dumped>;
 
 impl Dumped {
-    /// `None` if nothing suggests that it wants other pods than it has.
-    pub(super) fn new(kind: &'static Kind, json: &Value) -> Option<Self> {
+    /// `None` if it cannot want other pods than it has.
+    pub(super) fn new(key: &ObjectKey, json: &Value) -> Option<Self> {
         let (metadata, spec, status) = (&json["metadata"], &json["spec"], &json["status"]);
-        // A snapshot marks its Deployments and lacks this status, and so stays as it was saved.
-        let is_deployment = *kind == Kind::DEPLOYMENT && json[SAVED] != true;
-        let is_resized = !status["observedGeneration"].is_null()
-            && spec["replicas"]
-                .as_i64()
-                .is_some_and(|it| it != status["replicas"].as_i64().unwrap_or(0));
-        if !(is_deployment || is_resized) || !metadata["deletionTimestamp"].is_null() {
-            return None;
-        }
-        let mut owners = metadata["ownerReferences"].as_array().into_iter().flatten();
-        let owner = owners.find(|it| {
-            it["kind"] == Kind::DEPLOYMENT.name
-                && !it["apiVersion"].as_str().unwrap_or_default().contains('.')
+        let count = if *key.kind == Kind::JOB { &status["active"] } else { &spec["replicas"] };
+        let replicas = count.as_i64();
+        let owner = items(&metadata["ownerReferences"]).iter().find_map(|owner| {
+            let is_custom = owner["apiVersion"].as_str()?.contains('.');
+            let is_it =
+                |it: &&Kind| owner["kind"] == it.name && it.group.contains('.') == is_custom;
+            let kind = WITH_REPLICA_SETS.into_iter().find(is_it)?;
+            Some(ObjectKey::new(kind, &key.namespace, owner["name"].as_str()?))
         });
-        let owner = owner.and_then(|it| it["name"].as_str()).map(Box::from);
-        Some(Self { spec: spec.to_string().into(), owner })
+        // A snapshot marks its Deployments and keeps no other status, and so stays as it was saved.
+        let is_live = match WITH_REPLICA_SETS.contains(&key.kind) {
+            true => json[SAVED] != true,
+            false => replicas.is_some() && !status.is_null(),
+        };
+        let is_history =
+            owner.is_some() && replicas == Some(0) && status["replicas"].as_i64().unwrap_or(0) == 0;
+        (is_live && !is_history && metadata["deletionTimestamp"].is_null()).then(|| Self {
+            spec: text_of(spec),
+            replicas,
+            owner,
+        })
     }
 }
 
+fn text_of(spec: &Value) -> Box<str> {
+    serde_json::to_string(spec).unwrap_or_default().into()
+}
+
 impl World {
-    /// Applies the dumped workloads that were changed, unless a manifest or a Deployment overrules them.
-    pub(super) fn apply_dumped(&mut self, dump: &Dump, manifests: &[Manifest], room: &mut usize) {
+    /// Applies the dumped workloads that were changed, unless a manifest or their owner overrules them.
+    pub(super) fn apply_dumped(
+        &mut self,
+        mut dump: Dump,
+        manifests: &[Manifest],
+        scalers: &Scalers,
+        room: &mut usize,
+    ) {
         let applied: BTreeSet<_> =
             manifests.iter().map(|it| ObjectKey::of_json(it.kind, &it.json)).collect();
-        let pods = if dump.is_empty() { BTreeMap::new() } else { self.pods_by_workload() };
+        self.add_targets(&mut dump, &applied, scalers);
         let mut unlike = Vec::new();
-        for (key, dumped) in dump {
-            let owner = dumped.owner.as_ref();
-            let owner = owner.map(|name| ObjectKey::new(&Kind::DEPLOYMENT, &key.namespace, name));
-            if applied.contains(key)
-                || owner.is_some_and(|it| dump.contains_key(&it) || applied.contains(&it))
-            {
+        for (key, dumped) in &dump {
+            let is_known = |owner| dump.contains_key(owner) || applied.contains(owner);
+            if applied.contains(key) || dumped.owner.as_ref().is_some_and(is_known) {
                 continue;
             }
-            let what = format!("{} {}/{}", key.kind.name, key.namespace, key.name);
-            let own = pods.get(&(key.kind.name.into(), key.namespace.clone(), Sym::new(&key.name)));
-            match self.reconcile(key, dumped, own.map_or(&[], Vec::as_slice), room) {
+            match self.reconcile(key, dumped, scalers.get(key), room) {
                 Ok(Finding::Settled) => {}
-                Ok(Finding::Unlike) => unlike.push(what),
+                Ok(Finding::Unlike) => unlike.push(title(key)),
                 Ok(Finding::RollingOut) => {
+                    let what = title(key);
                     self.assumptions.push(format!("{what} is rolling out, so its pods are kept."));
                 }
                 Err(Error { field, message, .. }) => {
+                    let what = title(key);
                     self.warnings.push(format!("{what} is not applied: {field}: {message}"));
                 }
             }
@@ -85,60 +102,97 @@ impl World {
         }
     }
 
-    /// Active pods by the kind, namespace and name of their controller, and of its likely Deployment.
-    fn pods_by_workload(&self) -> BTreeMap<(Sym, Sym, Sym), Vec<Arc<Pod>>> {
-        let mut pods: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for pod in self.pods().filter(|pod| is_active(pod)) {
-            let is_built_in = |it: &&Owner| Kind::WORKLOADS.iter().any(|kind| is_of_kind(it, kind));
-            let Some(owner) = pod.class.controller().filter(is_built_in) else { continue };
-            let start =
-                owner.name.rsplit_once('-').filter(|_| owner.kind == Kind::REPLICA_SET.name);
-            let deployment = start.map(|(name, _)| (Kind::DEPLOYMENT.name.into(), name.into()));
-            for (kind, name) in
-                deployment.into_iter().chain([(owner.kind.clone(), owner.name.clone())])
-            {
-                pods.entry((kind, pod.namespace().clone(), name)).or_default().push(pod.clone());
+    /// Finds the workloads that new scalers name, where only a cluster or a snapshot has them.
+    fn add_targets(&mut self, dump: &mut Dump, applied: &BTreeSet<ObjectKey>, scalers: &Scalers) {
+        for (key, scaler) in scalers.iter().filter(|(_, scaler)| scaler.is_new) {
+            if applied.contains(key) || dump.contains_key(key) {
+                continue;
             }
+            if let Some(target) = self.stand_in_for(key) {
+                dump.insert(key.clone(), target);
+                continue;
+            }
+            let known = dump.keys().chain(applied);
+            let known = known.filter(|it| it.kind == key.kind && it.namespace == key.namespace);
+            let hint = did_you_mean(&key.name, known.map(|it| &*it.name));
+            let (scaler, target) = (&scaler.title, title(key));
+            self.warnings.push(format!("{scaler} is not applied: no {target} was found{hint}"));
         }
-        pods
+    }
+
+    /// The workload, or else the ReplicaSet of its newest pod, which has the same template.
+    fn stand_in_for(&self, key: &ObjectKey) -> Option<Dumped> {
+        let spec_of = |key: &ObjectKey| {
+            let json = self.json(key).filter(|json| json["spec"]["template"].is_object())?;
+            Some(Dumped { spec: text_of(&json["spec"]), replicas: None, owner: None })
+        };
+        if self.objects.contains_key(key) {
+            return spec_of(key);
+        }
+        let newest = self.pods_of(key, None).into_iter().max_by_key(|pod| pod.created)?;
+        let name = &newest.class.controller()?.name;
+        spec_of(&ObjectKey::new(&Kind::REPLICA_SET, &key.namespace, name))
     }
 
     fn reconcile(
         &mut self,
         key: &ObjectKey,
         dumped: &Dumped,
-        pods: &[Arc<Pod>],
+        scaler: Option<&Scaler>,
         room: &mut usize,
     ) -> Result<Finding, Error> {
-        let metadata = json!({"namespace": key.namespace, "name": key.name});
-        let text = format!(r#"{{"metadata": {metadata}, "spec": {}}}"#, dumped.spec);
-        let (kind, document) = (key.kind, Document::parse("", &text)?);
-        let json: Value = serde_json::from_str(&text).unwrap_or_default();
-        let selector = document.pick::<api::LabelSelector>("spec.selector");
-        let selector = selector.ok().flatten().and_then(|it| Selector::from_api(&it).ok());
-        let is_own = |pod: &&Arc<Pod>| selector.as_ref().is_none_or(|it| it.matches(&***pod));
-        let pods: Vec<&Arc<Pod>> = pods.iter().filter(is_own).collect();
-        let wanted = document.pick("spec.replicas")?.unwrap_or(pods.len());
+        let Spec { selector, template } = serde_json::from_str(&dumped.spec).unwrap_or_default();
+        let pods = self.pods_of(key, selector.as_ref());
+        let wanted = dumped.wanted(key.kind, pods.len(), scaler)?;
+        let has_sets = WITH_REPLICA_SETS.contains(&key.kind);
+        if !has_sets && wanted.count == pods.len() {
+            return Ok(Finding::Settled);
+        }
         let owners: BTreeSet<_> =
             pods.iter().filter_map(|pod| Some(&pod.class.controller()?.name)).collect();
-        if owners.len() > 1 && wanted <= pods.len() {
+        if owners.len() > 1 && wanted.count <= pods.len() {
             return Ok(Finding::RollingOut);
         }
 
-        let mut template = document.pick::<api::Pod>("spec.template")?.unwrap_or_default();
-        template.metadata.namespace = key.namespace.to_string();
-        let model = Pod::from_api(&template, Detail::Compact);
-        let sample = pods.first().filter(|_| owners.len() == 1);
-        // Only a Deployment leaves its former template behind, in its ReplicaSet.
-        let former = sample.filter(|_| *kind == Kind::DEPLOYMENT);
-        let former = former.and_then(|pod| self.template_of(pod, &Kind::REPLICA_SET));
-        let is_edited = former.as_ref().is_some_and(|former| !is_alike(former, &model));
-        let is_unlike = former.is_none() && sample.is_some_and(|pod| !asks_alike(pod, &model));
-        if is_edited || wanted != pods.len() {
+        let model = template.map(|template| model_of(template, &key.namespace));
+        let sample = pods.first().filter(|_| owners.len() == 1).zip(model.as_ref());
+        // Only a ReplicaSet keeps its owner's former template.
+        let former = sample
+            .filter(|_| has_sets)
+            .and_then(|(pod, model)| Some((self.template_of(pod, &Kind::REPLICA_SET)?, model)));
+        let is_edited = former.as_ref().is_some_and(|(former, model)| !is_alike(former, model));
+        let is_unlike = former.is_none() && sample.is_some_and(|(pod, it)| !asks_alike(pod, it));
+        if is_edited || wanted.count != pods.len() {
             let old_pods = if is_edited { OldPods::GoIfUnlike } else { OldPods::Stay };
-            self.apply_workload(Manifest { kind, json, document }, old_pods, room)?;
+            self.apply_workload(dumped.to_manifest(key)?, pods, wanted, old_pods, room)?;
         }
         Ok(if is_unlike { Finding::Unlike } else { Finding::Settled })
+    }
+}
+
+impl Dumped {
+    fn wanted(
+        &self,
+        kind: &Kind,
+        present: usize,
+        scaler: Option<&Scaler>,
+    ) -> Result<Replicas, Error> {
+        let is_job = *kind == Kind::JOB;
+        let field = if is_job { "status.active" } else { "spec.replicas" };
+        let origin = Error { field: field.to_owned(), ..Error::default() };
+        let Ok(count) = self.replicas.map_or(Ok(present), usize::try_from) else {
+            return Err(Error { message: "is negative".to_owned(), ..origin });
+        };
+        // A Job's status may lag behind its pods.
+        let count = if is_job { count.max(present) } else { count };
+        Ok(scaler.into_iter().fold(Replicas { count, origin, set_by: None }, |it, by| by.bound(it)))
+    }
+
+    fn to_manifest(&self, key: &ObjectKey) -> Result<Manifest, Error> {
+        let metadata = json!({"namespace": key.namespace, "name": key.name});
+        let text = format!(r#"{{"metadata": {metadata}, "spec": {}}}"#, self.spec);
+        let json = serde_json::from_str(&text).unwrap_or_default();
+        Ok(Manifest { kind: key.kind, json, document: Document::parse("", &text)? })
     }
 }
 

@@ -1,39 +1,71 @@
-//! Does to manifests what the API server and the controllers would: fills in defaults, makes pods.
+//! Does to manifests what the API server would: fills in defaults, and hands workloads on.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
-use bellows_core::pod::{Detail, Owner};
-use bellows_core::{Kind, ObjectKey, Pod, Selector, Uid, api};
+use bellows_core::pod::Detail;
+use bellows_core::{Kind, ObjectKey, Pod, Uid, api};
 use bellows_files::{Document, Error, Node};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::World;
 use super::dumped::Dump;
+use super::kinds::{CRON_JOB, ROLLOUT, is_of_kind, spec_field};
+use super::scalers::{Replicas, Scaler, Scalers};
+use super::workloads::{MOST_PODS, OldPods, referred_deployment};
 
-/// As many as Kubernetes supports in one cluster.
-const MOST_PODS: usize = 150_000;
 const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
 
 /// An object that no cluster has seen yet.
+#[derive(Clone)]
 pub(super) struct Manifest {
     pub kind: &'static Kind,
     pub json: Value,
     pub document: Document,
 }
 
-/// What becomes of the pods that a workload has, as far as it still wants so many.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum OldPods {
-    GoIfUnlike,
-    Stay,
+impl Manifest {
+    /// The Deployment that a Rollout scales down as it takes its place.
+    fn retires(&self) -> Option<(ObjectKey, Scaler)> {
+        let name = referred_deployment(self.kind, &self.json)?;
+        let key = ObjectKey::of_json(self.kind, &self.json);
+        let when = self.document.text("spec.workloadRef.scaleDown");
+        let deployment = ObjectKey::new(&Kind::DEPLOYMENT, &key.namespace, name);
+        ["onsuccess", "progressively"].contains(&when).then(|| (deployment, Scaler::to_zero(&key)))
+    }
+
+    /// How many pods a workload asks for, if it has so many now.
+    fn replicas(&self, present: usize) -> Result<Replicas, Error> {
+        let document = &self.document;
+        let field = |name| format!("{}.{name}", spec_field(self.kind));
+        let count = |name| document.pick::<usize>(&field(name));
+        let (name, count) = if [Kind::JOB, CRON_JOB].contains(self.kind) {
+            match (count("parallelism")?.unwrap_or(1), count("completions")?) {
+                _ if document.pick("spec.suspend")? == Some(true) => ("suspend", 0),
+                (parallelism, Some(total)) if total < parallelism => ("completions", total),
+                (parallelism, _) => ("parallelism", parallelism),
+            }
+        } else {
+            ("replicas", count("replicas")?.unwrap_or(present.max(1)))
+        };
+        Ok(Replicas { count, origin: document.error(&field(name), ""), set_by: None })
+    }
 }
 
 impl World {
-    pub(super) fn apply(&mut self, dump: &Dump, manifests: Vec<Manifest>) -> Result<(), Error> {
+    pub(super) fn apply(
+        &mut self,
+        dump: Dump,
+        mut manifests: Vec<Manifest>,
+        mut scalers: Scalers,
+    ) -> Result<(), Error> {
         let (mut room, mut jobs) = (MOST_PODS, Vec::new());
-        self.apply_dumped(dump, &manifests, &mut room);
+        scalers.extend(manifests.iter().filter_map(Manifest::retires));
+        self.apply_dumped(dump, &manifests, &scalers, &mut room);
+        // A Rollout may take its template from a Deployment.
+        manifests.sort_by_key(|manifest| *manifest.kind == ROLLOUT);
         for mut manifest in manifests {
+            let key = ObjectKey::of_json(manifest.kind, &manifest.json);
             match *manifest.kind {
                 Kind::POD => {
                     self.admit(&mut manifest.json, &manifest.document)?;
@@ -42,13 +74,18 @@ impl World {
                 Kind::CLAIM => self.add_claim(manifest.json),
                 Kind::VOLCANO_JOB => jobs.push(manifest.json),
                 // A claim that exists keeps its devices.
-                Kind::RESOURCE_CLAIM => {
-                    let key = ObjectKey::of_json(manifest.kind, &manifest.json);
-                    if !self.objects.contains_key(&key) {
-                        self.add(manifest.kind, manifest.json);
+                Kind::RESOURCE_CLAIM if self.objects.contains_key(&key) => {}
+                Kind::RESOURCE_CLAIM => self.add(manifest.kind, manifest.json),
+                _ => {
+                    let selector =
+                        api::LabelSelector::deserialize(&manifest.json["spec"]["selector"]);
+                    let present = self.pods_of(&key, selector.ok().as_ref());
+                    let mut wanted = manifest.replicas(present.len())?;
+                    if let Some(scaler) = scalers.get(&key) {
+                        wanted = scaler.bound(wanted);
                     }
+                    self.apply_workload(manifest, present, wanted, OldPods::GoIfUnlike, &mut room)?;
                 }
-                _ => self.apply_workload(manifest, OldPods::GoIfUnlike, &mut room)?,
             }
         }
         self.add_volcano_jobs(jobs);
@@ -81,13 +118,13 @@ impl World {
     }
 
     /// With a UID it is no manifest, so a snapshot of it is not expanded again.
-    fn add_workload(&mut self, kind: &'static Kind, mut json: Value) {
+    pub(super) fn add_workload(&mut self, kind: &'static Kind, mut json: Value) {
         json["metadata"]["uid"] = json!(Uid::new(&json["metadata"].to_string()));
         self.add(kind, json);
     }
 
     /// Gives a new pod its priority, and spares it the wait for a scheduler to refuse it.
-    fn admit(&self, pod: &mut Value, document: &Document) -> Result<Pod, Error> {
+    pub(super) fn admit(&self, pod: &mut Value, document: &Document) -> Result<Pod, Error> {
         if pod["spec"]["priority"].is_null() {
             let name = pod["spec"]["priorityClassName"].clone();
             let class = self.find(&Kind::PRIORITY_CLASS, |class| match name {
@@ -112,7 +149,7 @@ impl World {
     }
 
     /// A claim that exists keeps its volume.
-    fn add_claim(&mut self, mut claim: Value) {
+    pub(super) fn add_claim(&mut self, mut claim: Value) {
         if self.objects.contains_key(&ObjectKey::of_json(&Kind::CLAIM, &claim)) {
             return;
         }
@@ -125,145 +162,10 @@ impl World {
         }
         self.add(&Kind::CLAIM, claim);
     }
-
-    /// Leaves the workload as it would be once rolled out.
-    pub(super) fn apply_workload(
-        &mut self,
-        manifest: Manifest,
-        old_pods: OldPods,
-        room: &mut usize,
-    ) -> Result<(), Error> {
-        let Manifest { kind, mut json, document } = manifest;
-        let ObjectKey { namespace, name, .. } = ObjectKey::of_json(kind, &json);
-        let mut template = json["spec"]["template"].clone();
-        if template["spec"]["containers"].is_null() {
-            return Err(document.error("spec.template.spec.containers", "is missing"));
-        }
-        let (owner_kind, owner) = match *kind {
-            Kind::DEPLOYMENT => (&Kind::REPLICA_SET, format!("{name}-new")),
-            _ => (kind, name.to_string()),
-        };
-        template["metadata"]["namespace"] = json!(namespace);
-        template["metadata"]["ownerReferences"] = controlled_by(owner_kind, &owner);
-        let model = self.admit(&mut template, &document)?;
-
-        let selector = document.pick::<api::LabelSelector>("spec.selector")?.unwrap_or_default();
-        let selector = Selector::from_api(&selector).ok().filter(|_| *kind == Kind::DEPLOYMENT);
-        let is_own = |pod: &Pod, it: &Owner| {
-            let is_named = it.name.rsplit_once('-').is_some_and(|(start, _)| *start == *name);
-            is_of_kind(it, owner_kind)
-                && selector.as_ref().map_or(*it.name == *name, |it| is_named && it.matches(pod))
-        };
-        let present = self.pods_under(&namespace, &name).filter(|pod| {
-            is_active(pod) && pod.class.controller().is_some_and(|it| is_own(pod, it))
-        });
-        let mut present: Vec<Arc<Pod>> = present.cloned().collect();
-        // The last go first: those with no node, then the highest ordinals.
-        present.sort_by_key(|pod| (pod.node.is_none(), pod.name.len()));
-        let wanted = match *kind {
-            Kind::DAEMON_SET => None,
-            _ => Some(replicas(kind, &document, present.len())?),
-        };
-        let mut count = 0;
-        for pod in wanted.iter().flat_map(|_| &present) {
-            let may_stay = || old_pods == OldPods::Stay || self.is_like(pod, owner_kind, &model);
-            if Some(count) < wanted && may_stay() {
-                count += 1;
-            } else {
-                self.objects.remove(&ObjectKey::new(&Kind::POD, &namespace, &pod.name));
-            }
-        }
-        if *kind == Kind::DEPLOYMENT {
-            // A CapacityBuffer may name it, and finds its pods through the ReplicaSet.
-            json["spec"]["replicas"] = json!(wanted);
-            self.add_workload(kind, json.clone());
-            json["metadata"]["ownerReferences"] = controlled_by(kind, &name);
-        }
-        json["metadata"]["name"] = json!(owner);
-        self.add_workload(owner_kind, json);
-
-        let what = format!("{} {namespace}/{name} is applied", kind.name);
-        let Some(wanted) = wanted else {
-            self.assumptions.push(format!("{what} to new nodes only."));
-            return Ok(());
-        };
-        let (added, removed) = (wanted - count, present.len() - count);
-        *room = room.checked_sub(added).ok_or_else(|| {
-            document.error("spec.replicas", format!("manifests may add at most {MOST_PODS} pods"))
-        })?;
-        self.assumptions.push(format!("{what}: pods added {added}, kept {count}, gone {removed}."));
-        let claims = document.pick::<Vec<Value>>("spec.volumeClaimTemplates")?.unwrap_or_default();
-        let names = (0..).map(|ordinal| format!("{owner}-{ordinal}"));
-        let is_free = |name: &String| {
-            !self.objects.contains_key(&ObjectKey::new(&Kind::POD, &namespace, name))
-        };
-        for name in names.filter(is_free).take(added).collect::<Vec<_>>() {
-            self.add_replica(template.clone(), &name, &claims);
-        }
-        Ok(())
-    }
-
-    /// Judges by its controller's template where there is one, since admission may have changed the pod.
-    fn is_like(&self, pod: &Pod, owner_kind: &'static Kind, model: &Pod) -> bool {
-        match self.template_of(pod, owner_kind) {
-            Some(template) => is_alike(&template, model),
-            None => asks_alike(pod, model),
-        }
-    }
-
-    pub(super) fn template_of(&self, pod: &Pod, owner_kind: &'static Kind) -> Option<Pod> {
-        let owner = ObjectKey::new(owner_kind, pod.namespace(), &pod.class.controller()?.name);
-        let mut template = self.json(&owner)?["spec"]["template"].take();
-        template.as_object()?;
-        template["metadata"]["namespace"] = json!(pod.namespace());
-        Some(Pod::from_json(&template, Detail::Compact))
-    }
-
-    fn add_replica(&mut self, mut pod: Value, name: &str, claim_templates: &[Value]) {
-        pod["metadata"]["name"] = name.into();
-        let mut volumes = pod["spec"]["volumes"].as_array().cloned().unwrap_or_default();
-        for template in claim_templates {
-            let volume = template["metadata"]["name"].as_str().unwrap_or_default();
-            let claim = format!("{volume}-{name}");
-            let metadata = json!({"name": claim, "namespace": pod["metadata"]["namespace"]});
-            self.add_claim(json!({"metadata": metadata, "spec": template["spec"]}));
-            volumes.push(json!({"name": volume, "persistentVolumeClaim": {"claimName": claim}}));
-        }
-        pod["spec"]["volumes"] = volumes.into();
-        self.add(&Kind::POD, pod);
-    }
 }
 
 pub(super) fn controlled_by(kind: &Kind, name: &str) -> Value {
     json!([{"apiVersion": kind.api_version(), "kind": kind.name, "name": name, "controller": true}])
-}
-
-/// A custom kind may share the name of a built-in one, as Volcano's Job does, but its group has a dot.
-pub(super) fn is_of_kind(owner: &Owner, built_in: &Kind) -> bool {
-    owner.kind == built_in.name && !owner.api_version.contains('.')
-}
-
-pub(super) fn is_active(pod: &Pod) -> bool {
-    !pod.is_finished() && !pod.is_terminating()
-}
-
-pub(super) fn is_alike(old: &Pod, new: &Pod) -> bool {
-    asks_alike(old, new)
-        && (&old.class.placement, &old.class.ports) == (&new.class.placement, &new.class.ports)
-}
-
-pub(super) fn asks_alike(old: &Pod, new: &Pod) -> bool {
-    let (old, new) = (&old.class, &new.class);
-    (&old.requests, &old.resource_claims) == (&new.requests, &new.resource_claims)
-}
-
-fn replicas(kind: &Kind, document: &Document, present: usize) -> Result<usize, Error> {
-    if *kind != Kind::JOB {
-        return Ok(document.pick("spec.replicas")?.unwrap_or(present.max(1)));
-    }
-    let parallelism: usize = document.pick("spec.parallelism")?.unwrap_or(1);
-    let most = document.pick("spec.completions")?.unwrap_or(parallelism);
-    Ok(if document.pick("spec.suspend")? == Some(true) { 0 } else { parallelism.min(most) })
 }
 
 /// An error at the field whose value the message quotes.

@@ -3,21 +3,27 @@
 mod demand;
 mod documents;
 mod dumped;
+mod kinds;
 mod manifests;
 mod redact;
 mod redact_demand;
 mod redact_devices;
+mod scalers;
+mod typed;
+mod workloads;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use bellows_core::pod::Detail;
 use bellows_core::{Change, Kind, Node, Object, ObjectKey, Pod, Sym, Time};
-use bellows_files::Document;
+use bellows_files::{Document, Reading};
 use bellows_scheduling::Snapshot;
 use serde_json::Value;
 
 use crate::Recording;
+
+type Progress = Arc<dyn Fn(Reading) + Send + Sync>;
 
 /// A cluster's objects, in an order that does not depend on how they were read.
 #[derive(Default)]
@@ -28,18 +34,20 @@ pub struct World {
     pub warnings: Vec<String>,
     /// All but the objects of a snapshot, if one was read.
     pub recording: Option<Recording>,
+    /// Is told how far the files have been read, and is dropped once they have been.
+    pub progress: Option<Progress>,
     pub(crate) group_files: Vec<Document>,
     kinds: Vec<&'static Kind>,
     detail: Detail,
-    keeps_pod_text: bool,
+    is_to_be_saved: bool,
     objects: BTreeMap<ObjectKey, Entry>,
-    /// The namespace, controller and name of each pod that has been added, even if it has gone since.
-    owned: BTreeSet<(Sym, Sym, Box<str>)>,
+    /// By namespace and controller's name: the names of its pods, some of which may have gone since.
+    owned: BTreeMap<(Sym, Sym), Vec<Box<str>>>,
 }
 
 struct Entry {
     object: Object,
-    /// JSON with nothing private in it.
+    /// JSON with nothing private in it. It is empty unless it is to be saved or read again.
     text: Box<str>,
 }
 
@@ -49,42 +57,46 @@ impl World {
         // A snapshot's own flags, which may turn these on, are not known until it has been read.
         kinds.extend(Kind::BY_FLAG);
         kinds.extend([&Kind::CONFIG_MAP, &Kind::PRIORITY_CLASS]);
-        Self { kinds, detail, keeps_pod_text: to_be_saved, ..Self::default() }
+        kinds.extend(kinds::OF_FILES);
+        Self { kinds, detail, is_to_be_saved: to_be_saved, ..Self::default() }
     }
 
     /// Adds an object as the API server holds it, in place of any of its name.
     pub fn add(&mut self, kind: &'static Kind, json: Value) {
-        let text = if *kind != Kind::POD || self.keeps_pod_text {
-            redact::object(kind, &json).to_string().into()
-        } else {
-            Box::default()
-        };
-        let object = Object::from_json(kind, json, self.detail);
+        let is_read_again = Kind::WORKLOADS.contains(&kind)
+            || (*kind == Kind::NODE
+                && json["spec"]["providerID"].as_str().is_none_or(str::is_empty));
+        let text = (self.is_to_be_saved || is_read_again)
+            .then(|| serde_json::to_string(&redact::object(kind, &json)).unwrap_or_default());
+        self.insert(Object::from_json(kind, json, self.detail), text.unwrap_or_default().into());
+    }
+
+    fn insert(&mut self, object: Object, text: Box<str>) {
         if let Object::Pod(pod) = &object
             && let Some(owner) = pod.class.controller()
         {
-            self.owned.insert((pod.namespace().clone(), owner.name.clone(), pod.name.clone()));
+            let key = (pod.namespace().clone(), owner.name.clone());
+            self.owned.entry(key).or_default().push(pod.name.clone());
         }
         self.objects.insert(object.key(), Entry { object, text });
     }
 
     /// The pods whose controller has this name, or this name with a suffix.
-    fn pods_under(&self, namespace: &Sym, name: &str) -> impl Iterator<Item = &Arc<Pod>> {
+    fn pods_under(&self, namespace: &Sym, name: &str) -> Vec<&Arc<Pod>> {
         let has_name = |owner: &str| {
             owner.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
         };
-        let rest = self.owned.range((namespace.clone(), name.into(), Box::default())..);
-        let names: BTreeSet<_> =
-            rest.take_while(|it| it.0 == *namespace && has_name(&it.1)).map(|it| &it.2).collect();
-        let pod = |name: &str| match &self
-            .objects
-            .get(&ObjectKey::new(&Kind::POD, namespace, name))?
-            .object
-        {
+        let rest = self.owned.range((namespace.clone(), name.into())..);
+        let owners = rest.take_while(|(key, _)| key.0 == *namespace && has_name(&key.1));
+        let names: BTreeSet<_> = owners.flat_map(|(_, names)| names).collect();
+        names.into_iter().filter_map(|name| self.pod(namespace, name)).collect()
+    }
+
+    fn pod(&self, namespace: &str, name: &str) -> Option<&Arc<Pod>> {
+        match &self.objects.get(&ObjectKey::new(&Kind::POD, namespace, name))?.object {
             Object::Pod(pod) => Some(pod),
             _ => None,
-        };
-        names.into_iter().filter_map(|name| pod(name)).collect::<Vec<_>>().into_iter()
+        }
     }
 
     /// Gives the pods of manifests the defaults of LimitRanges and RuntimeClasses.
@@ -152,6 +164,9 @@ impl World {
     }
 
     fn json(&self, key: &ObjectKey) -> Option<Value> {
-        serde_json::from_str(&self.objects.get(key)?.text).ok()
+        match self.objects.get(key)? {
+            Entry { object: Object::Raw(raw), .. } => Some(raw.json.clone()),
+            Entry { text, .. } => serde_json::from_str(text).ok(),
+        }
     }
 }

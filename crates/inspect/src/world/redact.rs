@@ -84,7 +84,12 @@ pub(super) fn object(kind: &'static Kind, json: &Value) -> Value {
 }
 
 fn workload_spec(spec: &Value) -> Value {
-    with_template(fields(spec, &["replicas", "selector"]), spec)
+    let mut kept = fields(spec, &["replicas", "selector", "ordinals"]);
+    if let Some(claims) = spec["volumeClaimTemplates"].as_array() {
+        let claim = |it: &Value| json!({"metadata": fields(&it["metadata"], &["name"]), "spec": it["spec"]});
+        kept["volumeClaimTemplates"] = claims.iter().map(claim).collect();
+    }
+    with_template(kept, spec)
 }
 
 /// Adds the pod `template` of `json` to what is kept of it.

@@ -85,6 +85,11 @@ impl GroupPattern {
     pub fn matches(&self, group: &str) -> bool {
         self.0.is_match(group)
     }
+
+    /// As it was written.
+    pub fn as_str(&self) -> &str {
+        self.0.as_str()
+    }
 }
 
 impl std::str::FromStr for GroupPattern {

@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use bellows_core::provider::GroupId;
-use bellows_core::{Pod, Sym, Time, Uid, duration, keys};
+use bellows_core::{Node, Pod, Sym, Time, Uid, duration, keys};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
@@ -174,6 +174,21 @@ impl PlannerState {
         let history = self.demands.entry(key).or_default();
         history.is_seen = true;
         history
+    }
+
+    /// For a what-if: takes the group's next node to be this one, whatever those that were created
+    /// until `after` are like. A later one corrects it, as it would any learned template.
+    pub fn expect_next_node(&mut self, group: &GroupId, node: Node, after: Time) {
+        self.group(group).template = Some(LearnedTemplate {
+            devices: node.devices.clone(),
+            node: Node { created: after + Duration::from_secs(1), devices: Vec::new(), ..node }
+                .into(),
+            reserved: Default::default(),
+            seen: after,
+            from_new_node: true,
+            declared: None,
+            reconfigured: None,
+        });
     }
 
     pub(crate) fn group(&mut self, id: &GroupId) -> &mut GroupHistory {

@@ -1,5 +1,7 @@
 //! Gathers the cluster, the groups and the saved state, and makes the plan.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result, anyhow, ensure};
 use bellows_cluster::{ExtenderClient, Kubernetes, UsageClient};
 use bellows_controller::{Briefing, ExternalExpander, Preview};
@@ -13,6 +15,7 @@ use bellows_planner::{Cloud, Expander, PRIORITY_CONFIG_MAP, Plan, PlannerState};
 use bellows_scheduling::{Profiles, Snapshot};
 
 use super::Options;
+use crate::commands::progress::Progress;
 use crate::commands::warn;
 use crate::config::{self, Config};
 use crate::process::SystemClock;
@@ -56,6 +59,7 @@ impl Study {
             true => Some(read_cluster(&options, kinds, &mut world).await?),
             false => None,
         };
+        world.progress = Some(Arc::new(Progress::of_reading()));
         world.read_files(&options.files, cluster.is_some())?;
         let replayed = world.recording.take();
         if let Some(replayed) = &replayed {
@@ -113,7 +117,7 @@ impl Study {
             (None, None) => (preview.read_cloud().await)
                 .map_err(|why| anyhow!("could not read the node groups: {why}"))?,
         };
-        world.add_described_groups(&mut cloud, now)?;
+        world.add_described_groups(&mut cloud, &mut preview.state, now)?;
         world.warnings.extend(limit_groups(&mut cloud, limits));
 
         let mut plan = match &cluster {
@@ -132,6 +136,11 @@ impl Study {
             world.warnings.push("the policy does not run outside the disruption windows".into());
         }
         world.warnings.extend(report::warnings(&plan));
+        world.warnings.extend(report::unmatched(
+            &config.controller.planner,
+            &plan,
+            &preview.snapshot,
+        ));
         options.given.warnings.iter().chain(&world.warnings).for_each(warn);
         let recording = Recording::new(&preview, &cloud, tape, options.to_record(), version);
         let Preview { snapshot, provider, state, .. } = preview;

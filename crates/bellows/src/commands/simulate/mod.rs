@@ -6,15 +6,15 @@ use std::fs::File;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use bellows_controller::DeschedulingSettings;
 use bellows_core::{Filter, duration};
 use bellows_simulator::{Comparison, Page, Report, Scenario, ScenarioError, Simulation};
-use parking_lot::Mutex;
 
-use super::{print, tell, to_json, warn};
+use super::progress::Progress;
+use super::{print, to_json, warn};
 use crate::config::{self, Config};
 use crate::flags::Kind::Text;
 use crate::flags::{Action, Given, Table, Topic, UsageError, push, set, topic, wants_help};
@@ -44,7 +44,7 @@ type Target = Options;
 fn own_flags() -> Topic<Options> {
     let output = || Action::with(|options: &mut Options, format| options.output = format);
     topic! { "Simulation":
-        "filename" = "", push!(files), "In place of a scenario, a snapshot or any other file that `plan -f` reads.";
+        "filename" = "", push!(files), "A snapshot, or any other file that `plan -f` reads. Beside it, a scenario without nodeGroups plays its faults, workloads and budgets on that cluster.";
         "f" = "", push!(files), "Short for --filename.";
         "at" = "", Action::parsed(Text, |_, _| Ok(())), "When such a cluster starts. By default now, or when the snapshot was taken.";
         "duration" = "", set!(duration), "How long to play. By default as the scenario says, or else 1h.";
@@ -158,20 +158,20 @@ fn set_up(
     extra: &Given,
     arguments: &[String],
 ) -> Result<Vec<Simulation>> {
-    let is_cluster = |path: &String| replay::is_cluster(path.as_ref());
-    let is_replay = !options.files.is_empty() || given.operands.first().is_some_and(is_cluster);
+    let inputs = replay::Inputs::sort(&given.operands, &options.files);
+    let is_replay = !inputs.cluster.is_empty();
     // The report would show the first run's figures under this flag's name.
     let is_idle = |flag: &&str| extra.has(flag) && !(is_replay && *flag == "nodes");
     if let Some(flag) = config::PROVIDER_FLAGS.into_iter().find(is_idle) {
         Err(UsageError(format!("--compare: --{flag} has no effect here. {OWN_GROUPS}")))?;
     }
     if is_replay {
-        return replay::set_up(given, &options.compare);
+        return replay::set_up(&inputs, given, &options.compare);
     }
     if given.has("at") {
         Err(UsageError("--at goes with a snapshot or -f, not with a scenario".into()))?;
     }
-    let scenario = read(&given.operands)?;
+    let scenario = read(&inputs.scenarios)?;
     let mut simulations = vec![of_scenario(scenario.clone(), arguments)?];
     if !options.compare.is_empty() {
         simulations.push(of_scenario(scenario, &with_flags(arguments, &options.compare))?);
@@ -209,16 +209,8 @@ fn configure(
     Ok(())
 }
 
-/// Says how far a run has got, every few seconds. A short run says nothing.
 fn progress() -> impl Fn(Duration) + Send + Sync {
-    const EVERY: Duration = Duration::from_secs(5);
-    let last_told = Mutex::new(None);
-    move |simulated| {
-        let mut last_told = last_told.lock();
-        if last_told.get_or_insert_with(Instant::now).elapsed() >= EVERY {
-            *last_told = None;
-            let simulated = duration::format(Duration::from_secs(simulated.as_secs()));
-            tell(&format!("simulated {simulated} so far"));
-        }
-    }
+    let progress = Progress::new();
+    let whole = |time: Duration| duration::format(Duration::from_secs(time.as_secs()));
+    move |simulated| progress.show(|| format!("simulated {} so far", whole(simulated)))
 }
