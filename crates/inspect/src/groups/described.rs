@@ -43,8 +43,11 @@ pub(super) struct GroupEntry {
     /// The labels of its nodes. A node that has them all belongs to it.
     #[serde(default)]
     labels: BTreeMap<String, String>,
-    /// What a new node offers to pods. Only a group with no node needs it.
+    /// What a new node has. Only a group with no node needs it.
     capacity: Option<BTreeMap<String, String>>,
+    /// What is left of that for pods, where it is less.
+    #[serde(default)]
+    allocatable: BTreeMap<String, String>,
     /// The taints of a new node, each as `KEY[=VALUE]:EFFECT`.
     taints: Option<Vec<String>>,
     /// The devices that a new node will publish, for each driver.
@@ -131,6 +134,13 @@ impl Place<'_> {
     fn error(&self, field: &str, message: impl ToString) -> Error {
         self.document.error(&format!("nodeGroups[{}].{field}", self.index), message.to_string())
     }
+
+    fn amount(&self, list: &str, name: &str, text: &str) -> Result<i64, Error> {
+        let (mut given, field) = (Resources::default(), format!("{list}.{name}"));
+        given.set_quantity(name, text).map_err(|why| self.error(&field, why))?;
+        let negative = || self.error(&field, format!("{text:?} is negative: give 0 or more"));
+        Some(given.get(name)).filter(|amount| *amount >= 0).ok_or_else(negative)
+    }
 }
 
 impl GroupEntry {
@@ -178,6 +188,7 @@ impl GroupEntry {
             node.labels.remove(keys::BETA_INSTANCE_TYPE);
             group.price = None;
         }
+        self.reserve(node, place)?;
         self.labels.iter().for_each(|(key, value)| node.labels.insert(key, value));
         if let Some(taints) = &self.taints {
             let taints = taints.iter().map(|text| text.parse::<Taint>());
@@ -194,14 +205,9 @@ impl GroupEntry {
     /// Sets the amounts that the entry gives, and says whether the CPU, memory or GPUs changed.
     fn resize(&self, node: &mut Node, place: &Place) -> Result<bool, Error> {
         let Some(amounts) = &self.capacity else { return Ok(false) };
-        let (mut given, mut is_other_machine) = (Resources::default(), false);
+        let mut is_other_machine = false;
         for (name, text) in amounts {
-            let error = |why: String| place.error(&format!("capacity.{name}"), why);
-            given.set_quantity(name, text).map_err(|why| error(why.to_string()))?;
-            let (amount, has) = (given.get(name), node.capacity.get(name));
-            if amount < 0 {
-                return Err(error(format!("{text:?} is negative: give 0 or more")));
-            }
+            let (amount, has) = (place.amount("capacity", name, text)?, node.capacity.get(name));
             let hidden = if name == "memory" { (amount as f64 * HIDDEN_MEMORY) as i64 } else { 0 };
             if !(node.allocatable.get(name)..=has.saturating_add(hidden)).contains(&amount) {
                 node.capacity.set(name, amount);
@@ -214,6 +220,19 @@ impl GroupEntry {
             return Err(place.error("capacity", "needs cpu and memory above 0"));
         }
         Ok(is_other_machine)
+    }
+
+    fn reserve(&self, node: &mut Node, place: &Place) -> Result<(), Error> {
+        for (name, text) in &self.allocatable {
+            let amount = place.amount("allocatable", name, text)?;
+            if amount > node.capacity.get(name) {
+                return Err(
+                    place.error(&format!("allocatable.{name}"), "is more than the capacity")
+                );
+            }
+            node.allocatable.set(name, amount);
+        }
+        Ok(())
     }
 }
 

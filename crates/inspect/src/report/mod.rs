@@ -27,7 +27,7 @@ pub use reasons::{
     CleanupKind, CommandStage, DemandReason, KeptReason, ObstacleReason, PendingReason, RemovalKind,
 };
 pub(crate) use text::section;
-pub use unmatched::unmatched;
+pub use unmatched::{unmatched, unmatched_groups};
 pub use warnings::warnings;
 
 /// What the autoscaler would do now, and why nothing more.

@@ -9,7 +9,6 @@ use bellows_scheduling::Snapshot;
 /// A warning for each, with the nearest name that exists.
 pub fn unmatched(settings: &Settings, plan: &Plan, snapshot: &Snapshot) -> Vec<String> {
     let nodes = || snapshot.nodes().map(|id| &**snapshot.node(id));
-    let groups = Known::new("node group", plan.groups.iter().map(|group| group.id.as_str()));
     let templates = plan.groups.iter().filter_map(|group| group.template.as_deref());
     let types = nodes().chain(templates).filter_map(Node::instance_type);
     let types = Known::new("instance type", types);
@@ -18,10 +17,26 @@ pub fn unmatched(settings: &Settings, plan: &Plan, snapshot: &Snapshot) -> Vec<S
     let gpus = plan.groups.iter().filter_map(|group| Some(group.gpus.as_ref()?.model.as_str()));
     let gpus = Known::new("GPU type", gpus.filter(|model| !model.is_empty()));
 
-    let Settings { prices, disruption, devices, repair, limits, .. } = settings;
-    let mut warnings = Vec::new();
-    warnings.extend(groups.lacks("--config: prices.groups", prices.groups.keys()));
+    let Settings { prices, repair, limits, .. } = settings;
+    let mut warnings = unmatched_groups(settings, plan.groups.iter().map(|it| it.id.as_str()));
     warnings.extend(types.lacks("--config: prices.instanceTypes", prices.instance_types.keys()));
+    // A group's template has no conditions, so only nodes can tell.
+    if !conditions.names.is_empty() {
+        let kinds = repair.iter().map(|condition| &condition.kind);
+        warnings.extend(conditions.lacks("--config: repair.conditions", kinds));
+    }
+    warnings.extend(gpus.lacks("--gpu-total", limits.gpus.iter().map(|(model, _)| model)));
+    warnings
+}
+
+/// Those of the warnings that are about node groups, given the names of all.
+pub fn unmatched_groups<'a>(
+    settings: &Settings,
+    names: impl Iterator<Item = &'a str>,
+) -> Vec<String> {
+    let Settings { prices, disruption, devices, .. } = settings;
+    let groups = Known::new("node group", names);
+    let mut warnings = groups.lacks("--config: prices.groups", prices.groups.keys());
     warnings.extend(groups.misses("--config: prices.spotGroups", &prices.spot_groups));
     let lists: [(_, Vec<_>); 3] = [
         ("disruption.budgets", disruption.budgets.iter().map(|it| &it.groups).collect()),
@@ -33,12 +48,6 @@ pub fn unmatched(settings: &Settings, plan: &Plan, snapshot: &Snapshot) -> Vec<S
             warnings.extend(groups.misses(&format!("--config: {list}[{index}].groups"), patterns));
         }
     }
-    // A group's template has no conditions, so only nodes can tell.
-    if !conditions.names.is_empty() {
-        let kinds = repair.iter().map(|condition| &condition.kind);
-        warnings.extend(conditions.lacks("--config: repair.conditions", kinds));
-    }
-    warnings.extend(gpus.lacks("--gpu-total", limits.gpus.iter().map(|(model, _)| model)));
     warnings
 }
 

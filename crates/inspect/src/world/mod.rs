@@ -63,9 +63,8 @@ impl World {
 
     /// Adds an object as the API server holds it, in place of any of its name.
     pub fn add(&mut self, kind: &'static Kind, json: Value) {
-        let is_read_again = Kind::WORKLOADS.contains(&kind)
-            || (*kind == Kind::NODE
-                && json["spec"]["providerID"].as_str().is_none_or(str::is_empty));
+        // A workload's template is read again, to compare it with a manifest's.
+        let is_read_again = Kind::WORKLOADS.contains(&kind);
         let text = (self.is_to_be_saved || is_read_again)
             .then(|| serde_json::to_string(&redact::object(kind, &json)).unwrap_or_default());
         self.insert(Object::from_json(kind, json, self.detail), text.unwrap_or_default().into());
@@ -151,9 +150,13 @@ impl World {
     pub(crate) fn identify_nodes(&mut self) {
         let nameless = self.nodes().filter(|node| node.provider_id.is_empty());
         for node in nameless.cloned().collect::<Vec<_>>() {
+            let id = format!("node://{}", node.name);
             if let Some(mut json) = self.json(&ObjectKey::new(&Kind::NODE, "", &node.name)) {
-                json["spec"]["providerID"] = format!("node://{}", node.name).into();
+                json["spec"]["providerID"] = id.into();
                 self.add(&Kind::NODE, json);
+            } else {
+                let node = Node { provider_id: id.into(), ..Node::clone(&node) };
+                self.insert(Object::Node(Arc::new(node)), Box::default());
             }
         }
     }

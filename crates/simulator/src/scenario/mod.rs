@@ -85,6 +85,11 @@ impl Scenario {
     /// The text of the scenario that runs when none is given.
     pub const BUILT_IN: &str = include_str!("built-in.yaml");
 
+    /// The names of its own node groups.
+    pub fn group_names(&self) -> impl Iterator<Item = &str> {
+        self.node_groups.iter().map(|group| &*group.name)
+    }
+
     /// Makes it last so long instead. What was to happen later does not.
     pub fn set_duration(&mut self, duration: Duration) -> Result<(), ScenarioError> {
         self.duration = duration;

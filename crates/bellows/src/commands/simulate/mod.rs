@@ -11,6 +11,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use bellows_controller::DeschedulingSettings;
 use bellows_core::{Filter, duration};
+use bellows_inspect::report::unmatched_groups;
 use bellows_simulator::{Comparison, Page, Report, Scenario, ScenarioError, Simulation};
 
 use super::progress::Progress;
@@ -187,6 +188,8 @@ fn of_scenario(scenario: Scenario, arguments: &[String]) -> Result<Simulation> {
     if given.has("nodes") {
         given.warnings.push(format!("--nodes has no effect on a scenario. {OWN_GROUPS}"));
     }
+    let planner = &options.autoscaler.controller.planner;
+    given.warnings.extend(unmatched_groups(planner, scenario.group_names()));
     given.warnings.iter().for_each(warn);
     let mut simulation = Simulation::new(scenario);
     configure(&mut simulation, options.autoscaler, &[])?;
