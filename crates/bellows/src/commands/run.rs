@@ -7,8 +7,10 @@ use anyhow::Result;
 use bellows_cluster::{ExtenderClient, Kubernetes};
 use bellows_controller::{Controller, ExternalExpander, Observer, Outcome};
 use bellows_core::provider::ProviderFactory;
-use bellows_planner::Plan;
+use bellows_inspect::report::unmatched_groups;
+use bellows_planner::{Plan, Settings};
 use bellows_scheduling::Snapshot;
+use parking_lot::Mutex;
 
 use crate::config::{Config, Loaded};
 use crate::health::Health;
@@ -44,6 +46,7 @@ pub fn main(arguments: &[String]) -> Result<()> {
         last_plan: config.serve_last_plan.then(LastPlan::default),
         health: Arc::new(Health::new(config.health)),
         dry_run: config.controller.dry_run,
+        unchecked: Mutex::new(Some(config.controller.planner.clone())),
     });
     Process::run(async |process| {
         let reporting = bellows_cluster::Reporting {
@@ -114,11 +117,19 @@ struct Monitor {
     last_plan: Option<LastPlan>,
     health: Arc<Health>,
     dry_run: bool,
+    /// The settings, until there are groups to check their names against.
+    unchecked: Mutex<Option<Settings>>,
 }
 
 impl Observer for Monitor {
     fn planned(&self, plan: &Plan, took: Duration) {
         self.metrics.planned(plan, took);
+        if let Some(settings) = self.unchecked.lock().take_if(|_| !plan.groups.is_empty()) {
+            for warning in unmatched_groups(&settings, plan.groups.iter().map(|it| it.id.as_str()))
+            {
+                tracing::warn!("{warning}");
+            }
+        }
         self.last_plan.iter().for_each(|last| last.note(plan));
         if self.dry_run {
             self.metrics.planned_dry_run(plan);

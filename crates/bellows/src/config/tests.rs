@@ -104,3 +104,34 @@ fn dynamic_resource_allocation_cannot_be_turned_off() {
     assert_eq!(warnings("true"), [""; 0]);
     assert!(warnings("false")[0].contains("allocation=false has no effect"));
 }
+
+#[test]
+fn a_share_and_a_percentage_are_told_apart() {
+    for (flag, wrong, meant) in [
+        ("scale-down-utilization-threshold", "50", "0.5"),
+        ("scale-down-gpu-utilization-threshold", "70", "0.7"),
+        ("memory-difference-ratio", "1.5", "0.015"),
+        ("max-allocatable-difference-ratio", "5", "0.05"),
+        ("max-free-difference-ratio", "100", "1"),
+        ("max-total-unready-percentage", "0.29", "29"),
+    ] {
+        let warnings = |value| parse(&format!("--{flag}={value}")).unwrap().1.warnings;
+        assert!(warnings(wrong)[0].ends_with(&format!("did you mean {meant}?")), "{flag}");
+        assert_eq!(warnings(meant), [""; 0]);
+    }
+}
+
+#[test]
+fn a_plugin_that_keeps_nodes_draws_a_warning() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let warnings = |plugins: &str| {
+        let head = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration";
+        std::fs::write(&file, format!("{head}\nprofiles: [{{plugins: {{{plugins}}}}}]")).unwrap();
+        parse(&format!("--scheduler-config-file={}", file.path().display())).unwrap().1.warnings
+    };
+    let enabled = "multiPoint: {enabled: [{name: Coscheduling}, {name: NetworkOverhead}]}";
+    let [only] = &warnings(enabled)[..] else { panic!("not one warning") };
+    assert!(only.contains("default-scheduler enables NetworkOverhead"), "{only}");
+    let disabled = "filter: {disabled: [{name: NetworkOverhead}]}";
+    assert_eq!(warnings(&format!("{enabled}, {disabled}")), [""; 0]);
+}

@@ -13,6 +13,7 @@ mod deschedule_start;
 mod devices;
 mod dump;
 mod explain;
+mod groups;
 mod inspect;
 #[cfg(feature = "kwok")]
 mod read_only;
@@ -25,6 +26,7 @@ mod schema;
 mod simulate;
 mod stored;
 mod stored_output;
+mod what_files_mean;
 
 /// The standard output of a run that succeeds, or else its standard error.
 fn bellows(arguments: &[&str]) -> Result<String, String> {

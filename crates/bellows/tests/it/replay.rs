@@ -247,3 +247,40 @@ fn what_cannot_be_played_is_refused() {
         assert!(!output.status.success() && error.contains(expected), "{expected}: {error}");
     }
 }
+
+#[test]
+fn a_scenario_is_played_on_a_cluster() {
+    let path = tempfile::NamedTempFile::new().unwrap();
+    let zoned = CLUSTER.replace("generation: \"2\"", "topology.kubernetes.io/zone: a");
+    let saved = snapshot("--scale-down-enabled=false", &zoned.replacen("zone: a", "zone: b", 1));
+    let play = |words: &str, body: &str| {
+        let scenario = format!("{{apiVersion: bellows/v1, kind: Scenario, duration: 5m, {body}}}");
+        std::fs::write(&path, scenario).unwrap();
+        run(&format!("simulate -f - -o json {words}{}", path.path().display()), &saved)
+    };
+    let web = "workloads: [{name: new, requests: {cpu: 4}, changes: [{at: 1m, replicas: 2}]}]";
+    for (body, bought, pending) in [
+        ("faults: [{kind: NodeLoss, group: small/b, at: 1m}]", 1, 0),
+        ("faults: [{kind: NodeLoss, group: small/b}], flags: [--max-nodes-total=2]", 0, 1),
+        (web, 2, 0),
+    ] {
+        for words in ["-f ", ""] {
+            let output = play(words, body);
+            assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+            let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+            let counts = ["nodesBought", "pendingPods"].map(|it| &report["summary"][it]);
+            assert_eq!(json!(counts), json!([bought, pending]), "{body}: {report:#}");
+        }
+    }
+    assert!(play("", "faults: [{kind: ZoneOutage, zone: b}]").status.success());
+    for (body, expected) in [
+        ("faults: [{kind: NodeLoss, group: smal/b}]", ":1: faults[0].group: no node group is"),
+        ("faults: [{kind: ZoneOutage, zone: c}]", ":1: faults[0].zone: no zone is named"),
+        ("nodeGroups: [{name: a}]", "give a NodeGroups file with -f"),
+        ("workloads: [{name: web-5d8f, namespace: shop}]", "has a workload of this name"),
+        ("flags: [--no-such]", ":1: flags: "),
+    ] {
+        let error = String::from_utf8(play("-f ", body).stderr).unwrap();
+        assert!(error.contains(expected), "{expected}: {error}");
+    }
+}

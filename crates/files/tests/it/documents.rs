@@ -115,6 +115,11 @@ fn picking_passes_over_other_fields_but_not_over_slips() {
     assert_eq!(document.pick::<Group>("c"), Ok(None));
     let error = document.pick::<Group>("b").unwrap_err().to_string();
     assert_eq!(error, r#"a:2: b: unknown field "label"; did you mean "labels"?"#);
+    for (key, is_slip) in [("lables", true), ("labbels", true), ("babels", true), ("tables", false)]
+    {
+        let document = Document::parse("a", &format!("{key}: {{}}")).unwrap();
+        assert_eq!(document.pick::<Group>("").is_err(), is_slip, "{key}");
+    }
     assert_eq!(document.error("b.spot", "is needed").to_string(), "a:2: b.spot: is needed");
 }
 

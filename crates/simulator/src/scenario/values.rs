@@ -155,3 +155,14 @@ pub const fn number<const VALUE: u32>() -> u32 {
 pub const fn yes() -> bool {
     true
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_percentage_of_pods_rounds_up() {
+        let of = |text: &str, replicas| PodCount::try_from(text.to_owned()).unwrap().of(replicas);
+        assert_eq!([of("10%", 11), of("10%", 10), of("0%", 5), of("3", 100)], [2, 1, 0, 3]);
+    }
+}

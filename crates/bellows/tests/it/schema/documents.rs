@@ -74,6 +74,10 @@ fn scenario(group: &str, rest: &str) -> String {
     )
 }
 
+fn budget(amount: &str) -> String {
+    scenario("", &format!("workloads: [{{name: a}}]\nbudgets: [{{workload: a, {amount}}}]"))
+}
+
 fn policy(plugin: &str, args: &str) -> String {
     format!(
         "apiVersion: descheduler/v1alpha2\nkind: DeschedulerPolicy\n\
@@ -88,6 +92,7 @@ fn future_values_and_fields_validate() {
         (scenario("future: 1", "faults: [{kind: SolarFlare}]"), true),
         (config("disruption: {budgets: [{nodes: 1, reasons: [haunted]}]}"), true),
         (policy("RemoveGremlins", "{fed: true}"), true),
+        (config("disruption: {windows: [{effect: allow, days: [Mon-Wed, Fri]}]}"), true),
         (config("disruption: {windows: [{effect: allow, days: [Someday]}]}"), false),
     ] {
         validate(&stable, &parse(&text)).expect(&text);
@@ -107,6 +112,14 @@ fn the_schema_and_the_readers_agree() {
         (as_config, config("prices: {groups: {a: cheap}}"), false),
         (as_config, config("disruption: {budgets: [{}]}"), false),
         (as_scenario, scenario("max: '3', labels: {a: 1, b: true}, bootTime: 0", ""), true),
+        (as_config, config("disruption: {windows: [{effect: allow, days: Mon-Fri}]}"), true),
+        (as_config, config("disruption: {windows: [{effect: allow, days: [sunday]}]}"), true),
+        (as_config, config("disruption: {windows: [{effect: allow, days: }]}"), true),
+        (as_config, config("disruption: {windows: [{effect: allow, days: Never}]}"), false),
+        (as_config, config("consolidation: {maxNodeAge: 30d}"), true),
+        (as_scenario, budget("maxUnavailable: 10%"), true),
+        (as_scenario, budget("minAvailable: '2'"), true),
+        (as_scenario, budget("minAvailable: 101%"), false),
         (as_scenario, scenario("max: many", ""), false),
         (as_scenario, scenario("max: -1", ""), false),
         (as_policy, policy("RemoveDuplicates", "null"), true),
