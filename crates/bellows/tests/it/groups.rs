@@ -22,7 +22,7 @@ fn sizes(plan: &Value) -> Value {
         .as_array()
         .unwrap()
         .iter()
-        .map(|it| (it["name"].as_str().unwrap(), it["size"].clone()))
+        .map(|it| (it["name"].as_str().unwrap(), it["target"].clone()))
         .collect()
 }
 
@@ -59,7 +59,7 @@ fn a_file_changes_only_the_groups_that_it_names() {
 fn a_changed_group_launches_what_the_file_says() {
     // A node that is new would otherwise be the best evidence of the next.
     let dump =
-        CLUSTER.replace("    uid: n", "    creationTimestamp: 2029-12-31T23:59:00Z\n    uid: n");
+        CLUSTER.replace("    uid: n", "    creationTimestamp: 2029-12-31T23:50:00Z\n    uid: n");
     let saved = printed(&format!("snapshot -f - {AT}"), &dump);
     let pod = |cpu: u32, selector: &str| {
         format!(

@@ -84,7 +84,8 @@ impl<'a> Known<'a> {
 
     fn nearest(&self, distance: impl Fn(&str) -> usize) -> String {
         let nearest = self.names.iter().min_by_key(|name| distance(name));
-        nearest.map_or("there is none at all".to_owned(), |name| format!("the nearest is {name:?}"))
+        nearest
+            .map_or("none was found at all".to_owned(), |name| format!("the nearest is {name:?}"))
     }
 }
 

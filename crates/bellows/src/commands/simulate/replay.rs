@@ -47,7 +47,7 @@ impl Inputs {
 
 /// `None` if that cannot be told.
 fn begins_with_scenario(path: &Path) -> Option<bool> {
-    let mut answer = path.is_dir().then_some(false);
+    let mut answer = None;
     let stop_at_first = |first: Document| {
         answer = Some(first.text("kind")).filter(|it| !it.is_empty()).map(|it| it == "Scenario");
         Err(bellows_files::Error::default())
