@@ -5,6 +5,8 @@ mod bench;
 mod conformance;
 mod demo;
 mod image;
+#[cfg(test)]
+mod manual;
 mod matrix;
 mod provider;
 mod test;

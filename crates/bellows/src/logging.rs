@@ -50,7 +50,7 @@ pub fn flags() -> Topic<Logging> {
             "Log to standard error alone. If false, log to `--log-file` as well.";
         "log-file" = "", set!(file), "The file to log to, with `--logtostderr=false`.";
         "log-file-max-size" = "1800", set!(file_mebibytes),
-            "The size in MiB at which that file is emptied; 0 is no limit.";
+            "The size in MiB at which the log file is emptied; 0 is no limit.";
         "alsologtostderr" = "false", set!(also_stderr),
             "With a log file, send every severity to standard error too.";
         "log-dir" = "", ignored(Text), "Logs go to standard error or to `--log-file`.";

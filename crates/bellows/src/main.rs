@@ -6,6 +6,8 @@ mod config;
 mod election;
 mod expander;
 mod flags;
+#[cfg(test)]
+mod generated_page;
 mod health;
 mod last_plan;
 mod logging;

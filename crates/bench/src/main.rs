@@ -128,3 +128,15 @@ impl Benchmark {
         Ok(())
     }
 }
+
+#[cfg(feature = "whole-process")]
+#[test]
+fn the_manuals_benchmarks_exist() {
+    let page = include_str!("../../../docs/performance.md");
+    let lines = page.lines().filter(|line| line.starts_with("cargo xtask bench "));
+    let parse = |line: &str| {
+        Args::try_parse_from(line.split(' ').skip(2).filter(|word| *word != "--in-process"))
+    };
+    let parsed: Result<Vec<_>, _> = lines.map(parse).collect();
+    assert!(!parsed.unwrap().is_empty());
+}

@@ -91,3 +91,14 @@ async fn run(
     faults.iter().for_each(|fault| println!("{fault}"));
     Ok(faults.first().copied().cloned())
 }
+
+#[test]
+fn the_manuals_comparisons_are_valid() {
+    let page = include_str!("../../../docs/performance.md");
+    // xtask takes the version, which here stands in for the program's name.
+    let lines =
+        page.lines().filter_map(|it| it.strip_prefix("cargo xtask conformance --kubernetes "));
+    let parsed: Result<Vec<_>, _> =
+        lines.map(|it| Options::try_parse_from(it.split(' '))).collect();
+    assert!(!parsed.unwrap().is_empty());
+}

@@ -24,7 +24,7 @@ fn process() -> Topic<Config> {
         "address" = ":8085", set!(address), "Where to serve `/metrics` and `/health-check`.";
         "kube-api-content-type" = "application/vnd.kubernetes.protobuf",
             Action::parsed(Text, content_type),
-            "How pods and nodes are watched: this, or `application/json`.";
+            "The format in which pods and nodes are watched: protobuf, or `application/json`.";
         "kube-client-qps" = "5", Action::with(|config: &mut Config, qps| set_qps(&mut config.connection, qps)),
             "API calls a second; negative is no limit. Events have as many again. Watches and the lease do not count.";
         "kube-client-burst" = "10", Action::with(|config: &mut Config, burst| set_burst(&mut config.connection, burst)),
@@ -136,7 +136,7 @@ fn descheduling() -> Topic<Config> {
     topic! { "Descheduling":
         "policy-config-file" = "", set!(policy_file), "A descheduler policy to run in the same loop.";
         "descheduling-interval" = "5m", set!(descheduling_interval),
-            "The least time between two of its passes. A pass goes with a scan.";
+            "The least time between two descheduling passes.";
     }
 }
 

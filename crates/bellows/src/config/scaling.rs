@@ -59,7 +59,7 @@ fn scale_up() -> Topic<Config> {
         "new-pod-scale-up-delay" = "0s", set!(controller.planner.scale_up.new_pod_delay),
             "How old a pod must be to cause a scale-up.";
         "expendable-pods-priority-cutoff" = "-10", set!(controller.planner.pods.expendable_below),
-            "Pods of a lower priority buy no node and keep none.";
+            "Pods of a lower priority trigger no scale-up and block no scale-down.";
         "scale-up-from-zero" = "true", set!(controller.planner.scale_up.from_zero),
             "Let empty groups grow.";
         "max-nodes-per-scaleup" = "1000", set!(controller.planner.scale_up.max_nodes_per_scale_up),
@@ -93,9 +93,9 @@ fn balancing() -> Topic<Config> {
         "memory-difference-ratio" = "0.015", set!(provider.balancing.memory_ratio),
             "How far the memory of similar groups may differ.";
         "max-allocatable-difference-ratio" = "0.05", set!(provider.balancing.allocatable_ratio),
-            "How far their allocatable resources may differ.";
+            "How far the allocatable resources of similar groups may differ.";
         "max-free-difference-ratio" = "0.05", set!(provider.balancing.free_ratio),
-            "How far their free resources may differ.";
+            "How far the free resources of similar groups may differ.";
     }
 }
 
@@ -106,7 +106,7 @@ fn templates() -> Topic<Config> {
         "ignore-taint" = "", push!(controller.planner.health.startup_taints),
             "The older name of `--startup-taint`.";
         "startup-taint-prefix" = "", push!(controller.planner.health.startup_taint_prefixes),
-            "A prefix of such keys.";
+            "A prefix of the keys of startup taints.";
         "status-taint" = "", push!(controller.planner.health.status_taints),
             "The key of a taint that leaves a node ready, and that new nodes will not have.";
         "scale-from-unschedulable" = "false", set!(controller.planner.scale_up.from_unschedulable),
@@ -128,19 +128,19 @@ fn scale_down() -> Topic<Config> {
             "A node may go if pods ask for no more than this share of it.";
         "scale-down-gpu-utilization-threshold" = "0.5",
             set!(controller.planner.group_defaults.gpu_utilization_threshold),
-            "The same for a GPU node, counting only its GPUs.";
+            "A GPU node may go if pods ask for no more than this share of its GPUs.";
         "scale-down-unneeded-time" = "10m", set!(controller.planner.group_defaults.unneeded_time),
             "How long a node must be unneeded before it goes.";
         "scale-down-unready-time" = "20m", set!(controller.planner.group_defaults.unready_time),
-            "The same for an unready node.";
+            "How long a node must be unready before it goes.";
         "scale-down-delay-after-add" = "10m", set!(controller.planner.scale_down.delay_after_add),
             "How long removals pause after a scale-up.";
         "scale-down-delay-after-delete" = "0s", set!(controller.planner.scale_down.delay_after_delete),
-            "How long they pause after a removal.";
+            "How long removals pause after a removal.";
         "scale-down-delay-after-failure" = "3m", set!(controller.planner.scale_down.delay_after_failure),
-            "How long they pause after a failed removal.";
+            "How long removals pause after a failed removal.";
         "scale-down-delay-type-local" = "false", set!(controller.planner.scale_down.delays_per_group),
-            "Apply those pauses to each group on its own.";
+            "Apply the scale-down delays to each group separately.";
         "ignore-daemonsets-utilization" = "false",
             set!(controller.planner.group_defaults.ignore_daemon_sets_utilization),
             "Leave DaemonSet pods out of utilization.";
@@ -167,7 +167,7 @@ fn drains() -> Topic<Config> {
             "Keep nodes with kube-system pods that have no disruption budget.";
         "blocking-system-pod-distruption-timeout" = "1h",
             set!(controller.planner.scale_down.system_pod_timeout),
-            "The age at which such a pod stops keeping its node.";
+            "The age at which a kube-system pod stops blocking its node.";
         "skip-nodes-with-local-storage" = "true", set!(controller.planner.scale_down.skip_local_storage),
             "Keep nodes whose pods have hostPath or emptyDir volumes on disk.";
         "skip-nodes-with-custom-controller-pods" = "true",
@@ -178,9 +178,9 @@ fn drains() -> Topic<Config> {
         "max-scale-down-parallelism" = "10", set!(controller.planner.scale_down.max_parallel_removals),
             "The most nodes being removed at once.";
         "max-drain-parallelism" = "1", set!(controller.planner.scale_down.max_parallel_drains),
-            "The most of those that have pods to evict.";
+            "The most nodes with pods being drained at once.";
         "max-empty-bulk-delete" = "", set!(controller.planner.scale_down.max_parallel_empty),
-            "The most of those that are empty.";
+            "The most empty nodes being removed at once.";
         "max-graceful-termination-sec" = "600", set!(controller.drain.max_grace_seconds),
             "The longest grace period of an evicted pod, in seconds.";
         "drain-priority-config" = "", set!(controller.drain.priority_steps),
@@ -192,7 +192,7 @@ fn drains() -> Topic<Config> {
         "daemonset-eviction-for-empty-nodes" = "false", set!(controller.drain.evict_daemons_on_empty),
             "Evict DaemonSet pods from empty nodes.";
         "daemonset-eviction-for-occupied-nodes" = "true", set!(controller.drain.evict_daemons_on_occupied),
-            "Evict DaemonSet pods from other nodes.";
+            "Evict DaemonSet pods from nodes that are not empty.";
         "node-delete-delay-after-taint" = "5s", set!(controller.drain.delay_after_taint),
             "The wait between tainting a node and draining it.";
         "node-deletion-delay-timeout" = "2m", set!(controller.drain.deletion_delay_timeout),
@@ -210,18 +210,18 @@ fn health() -> Topic<Config> {
         "max-node-provision-time" = "15m", set!(controller.planner.group_defaults.max_provision_time),
             "How long a new node may take to register.";
         "max-node-startup-time" = "15m", set!(controller.planner.group_defaults.max_startup_time),
-            "How long it may then take to be ready.";
+            "How long a registered node may take to become ready.";
         "max-total-unready-percentage" = "45", set!(controller.planner.health.max_unready_percentage),
             "While a greater share of nodes is unready, none is removed and only groups that work grow.";
         "ok-total-unready-count" = "3", set!(controller.planner.health.ok_unready_count),
-            "This many unready nodes never stop it.";
+            "Up to this many unready nodes never stop scaling.";
         "ignore-unmanaged-nodes-in-health" = "false",
             set!(controller.planner.health.ignore_unmanaged_nodes),
-            "Leave nodes outside all groups out of those two counts. Only Bellows has this flag.";
+            "Do not count unready nodes that are in no group. Only Bellows has this flag.";
         "initial-node-group-backoff-duration" = "5m", set!(controller.planner.health.initial_backoff),
-            "How long a group rests after a failed scale-up. Each further failure doubles it.";
+            "How long a group is backed off after a failed scale-up. Each further failure doubles it.";
         "max-node-group-backoff-duration" = "30m", set!(controller.planner.health.max_backoff),
-            "The longest such rest.";
+            "The longest backoff of a group.";
         "node-group-backoff-reset-timeout" = "3h", set!(controller.planner.health.backoff_reset),
             "How long a group's failures are remembered.";
         "force-delete-unregistered-nodes" = "false",
@@ -285,7 +285,7 @@ fn batch() -> Topic<Config> {
         "provisioning-request-initial-backoff-time" = "1m", set!(controller.planner.demand.first_retry),
             "How long a ProvisioningRequest that was refused waits. The wait doubles each time.";
         "provisioning-request-max-backoff-time" = "10m", set!(controller.planner.demand.longest_retry),
-            "The longest such wait.";
+            "The longest wait of a refused ProvisioningRequest.";
         "provisioning-request-max-backoff-cache-size" = "1000", ignored(Integer), "Every request's wait is remembered.";
         "check-capacity-batch-processing" = "false", ignored(Bool), "Requests are always answered many at a time.";
         "check-capacity-processor-instance" = "", set!(controller.planner.demand.processor_instance),

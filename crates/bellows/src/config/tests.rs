@@ -7,19 +7,9 @@ fn parse(line: &str) -> Result<(Config, Given)> {
     Config::parse(&line.split_whitespace().map(str::to_owned).collect::<Vec<_>>())
 }
 
-/// Run with `BELLOWS_UPDATE_DOCS=1` to bring the page up to date.
 #[test]
-fn the_compatibility_page_matches_the_table() {
-    const MARKER: &str =
-        "<!-- The rest is generated: BELLOWS_UPDATE_DOCS=1 cargo test -p bellows -->\n";
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/compatibility.md");
-    let page = std::fs::read_to_string(path).unwrap();
-    let (prose, _) = page.split_once(MARKER).unwrap();
-    let expected = format!("{prose}{MARKER}{}", Table::new(common_topics()).markdown());
-    if std::env::var_os("BELLOWS_UPDATE_DOCS").is_some() {
-        std::fs::write(path, &expected).unwrap();
-    }
-    assert!(std::fs::read_to_string(path).unwrap() == expected, "{path} is out of date: {MARKER}");
+fn the_page_of_flags_matches_the_table() {
+    crate::generated_page::assert_current("flags.md", &Table::new(common_topics()).markdown());
 }
 
 #[test]

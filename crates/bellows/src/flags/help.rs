@@ -47,31 +47,6 @@ impl<C> Table<C> {
         let flags = self.flags().filter(|flag| wanted(&flag.action.support));
         flags.map(|flag| format!("  --{}\n", flag.name)).collect()
     }
-
-    /// The tables of the documentation.
-    #[cfg(test)]
-    pub fn markdown(&self) -> String {
-        let row = |flag: &Flag<C>| {
-            let support = match flag.action.support {
-                Support::Implemented(_) if flag.action.repeatable => "Yes, repeatable",
-                Support::Implemented(_) => "Yes",
-                Support::Ignored => "Warns",
-                Support::AlwaysOn => "Yes; `false` warns",
-                Support::Refused => "Refused",
-            };
-            let Flag { name, default, help, .. } = flag;
-            let default = if default.is_empty() { String::new() } else { format!("`{default}`") };
-            format!("| `--{name}` | {default} | {support} | {help} |\n")
-        };
-        let tables = self.topics.iter().map(|topic| {
-            let rows: String = topic.flags.iter().map(row).collect();
-            format!(
-                "\n### {}\n\n| Flag | Default | Works | Notes |\n|---|---|---|---|\n{rows}",
-                topic.title
-            )
-        });
-        tables.collect()
-    }
 }
 
 fn entry<C>(flag: &Flag<C>) -> String {

@@ -5,6 +5,8 @@
 
 mod completion;
 mod help;
+#[cfg(test)]
+mod markdown;
 mod parse;
 mod value;
 

@@ -356,9 +356,7 @@ mod tests {
 
     #[test]
     fn the_documented_example_reads_whole() {
-        let page = include_str!("../../../../../docs/configuration.md");
-        let settings =
-            read(page.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap()).unwrap();
+        let settings = read(include_str!("../../../../../examples/config.yaml")).unwrap();
         assert_eq!(settings.prices.groups["on-premises"], 0.05);
         assert_eq!(settings.prices.instance_types["m6i.xlarge"].spot, Some(0.07));
         assert_eq!(settings.consolidation.min_saving, 0.15);
