@@ -54,6 +54,11 @@ impl Document {
         &self.root
     }
 
+    /// The name of its file.
+    pub fn file(&self) -> &str {
+        &self.file
+    }
+
     /// The text of a field such as `metadata.name`; empty if there is none.
     pub fn text(&self, field: &str) -> &str {
         self.find(field).ok().and_then(Node::text).unwrap_or_default()

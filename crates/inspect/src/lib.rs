@@ -12,7 +12,7 @@ mod world;
 
 pub use groups::limit_groups;
 pub use snapshot::{Recording, Tape};
-pub use world::World;
+pub use world::{Baseline, World};
 
 /// The `apiVersion` of Bellows' own documents.
 const API_VERSION: &str = "bellows/v1";

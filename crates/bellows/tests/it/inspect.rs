@@ -27,8 +27,12 @@ pub fn printed(words: &str, input: impl AsRef<[u8]>) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
+/// The JSON, less the difference that some files make: plans from other files can then be equal.
 pub fn document(words: &str, input: impl AsRef<[u8]>) -> Value {
-    serde_json::from_str(&printed(&format!("{words} -o json"), input)).unwrap()
+    let mut document: Value =
+        serde_json::from_str(&printed(&format!("{words} -o json"), input)).unwrap();
+    document.as_object_mut().map(|it| it.remove("difference"));
+    document
 }
 
 #[test]

@@ -27,6 +27,7 @@ mod simulate;
 mod stored;
 mod stored_output;
 mod what_files_mean;
+mod what_if;
 
 /// The standard output of a run that succeeds, or else its standard error.
 fn bellows(arguments: &[&str]) -> Result<String, String> {

@@ -93,7 +93,9 @@ async fn plans_and_dry_runs_only_read() -> Result<()> {
     assert_eq!(ask(&["plan", "-f", &saved])?, plan);
     assert_eq!(ask(&["explain", "pod/wide"])?["obstacles"][0]["reason"], "BackedOff");
     std::fs::write(&extra, objects::deployment("more", 2, "3", "1Gi").to_string())?;
-    assert_eq!(ask(&["plan", "--live", "-f", &extra])?["scaleUps"][0]["to"], 3);
+    let what_if = ask(&["plan", "--live", "-f", &extra])?;
+    assert_eq!(what_if["scaleUps"][0]["to"], 3);
+    assert_eq!(what_if["difference"]["costWithout"], plan["cost"]);
 
     let mut command = plane.bellows_from(binary, &kubeconfig);
     command.args(["--cloud-provider=kwok", "--dry-run", "--scan-interval=1s"]).args(FEATURES);

@@ -51,6 +51,7 @@ impl PlanDocument {
             quotas: plan.quotas.iter().map(Quota::new).collect(),
             kept,
             descheduling: pass.map(descheduling),
+            difference: None,
         }
     }
 

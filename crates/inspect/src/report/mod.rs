@@ -4,6 +4,7 @@
 mod build;
 mod commands;
 mod demands;
+mod difference;
 mod explain;
 mod obstacles;
 mod reasons;
@@ -21,6 +22,7 @@ use commands::Command;
 pub use commands::add_running_drains;
 pub(crate) use demands::flag_for;
 use demands::{Demand, ObjectName, Quota};
+use difference::Difference;
 pub use explain::{ExplainError, Explainer, Explanation, Subject};
 use obstacles::Obstacle;
 pub use reasons::{
@@ -71,6 +73,9 @@ pub struct PlanDocument {
     /// One pass of the descheduler policy, if there is one and it may run now.
     #[serde(skip_serializing_if = "Option::is_none")]
     descheduling: Option<Descheduling>,
+    /// If files change a cluster that other files or `--live` give: what that change does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    difference: Option<Difference>,
 }
 
 /// One pass of a descheduler policy.

@@ -116,7 +116,7 @@ pub(super) fn remedy(why: &UnremovableReason) -> Option<String> {
             remedy_for_wait(&Wait::Window(*next))?
         }
         UnremovableReason::UnneededUntil(_) | UnremovableReason::ReplaceableUntil(_) => {
-            "wait, or shorten --scale-down-unneeded-time".into()
+            "wait, or shorten --scale-down-unneeded-time (for an unready node, --scale-down-unready-time)".into()
         }
         UnremovableReason::CoolingDown(flag, _) => format!("wait, or shorten {flag}"),
         UnremovableReason::Blocked(pod, blocker) => match blocker {

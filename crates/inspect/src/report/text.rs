@@ -51,8 +51,7 @@ pub(super) fn counted(count: usize, noun: &str) -> String {
 impl Display for PlanDocument {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let bought: u32 = self.scale_ups.iter().map(|it| it.to - it.from).sum();
-        let drained: usize = self.removals.iter().map(|it| it.evictions.len()).sum();
-        let evicted = drained + self.descheduling.as_ref().map_or(0, |it| it.evictions.len());
+        let evicted = self.evictions();
         let removed = self.removals.len();
         let replaced: usize = self.replacements.iter().map(|it| it.nodes.len()).sum();
         writeln!(
@@ -107,11 +106,17 @@ impl Display for PlanDocument {
         }
         section(f, "Nodes that stay", staying)?;
         section(f, "Node groups", self.groups.iter().map(Group::describe))?;
-        section(f, "Assumed", self.assumptions.clone())
+        section(f, "Assumed", self.assumptions.clone())?;
+        self.difference.iter().try_for_each(|it| it.write(f, &self.cost))
     }
 }
 
 impl PlanDocument {
+    pub(super) fn evictions(&self) -> usize {
+        let drained: usize = self.removals.iter().map(|it| it.evictions.len()).sum();
+        drained + self.descheduling.as_ref().map_or(0, |it| it.evictions.len())
+    }
+
     /// The pods that get no room come first, since someone may have to act on them.
     fn pending_lines(&self) -> Vec<String> {
         let mut pending: Vec<_> = self.pending.iter().collect();

@@ -10,6 +10,7 @@ use bellows_planner::PRIORITY_CONFIG_MAP;
 use serde_json::{Value, json};
 
 use super::World;
+use super::changes::{Baseline, Changes};
 use super::dumped::{Dump, Dumped};
 use super::kinds::{OF_FILES, POD_AUTOSCALER, SCALED_OBJECT, is_workload};
 use super::manifests::{Manifest, misread};
@@ -47,14 +48,23 @@ impl World {
     /// Reads files and folders, and applies the manifests among them. `on_live` says that the world
     /// holds a whole cluster already.
     pub fn read_files(&mut self, paths: &[PathBuf], on_live: bool) -> Result<(), Error> {
-        let (mut intake, mut empty) = (Intake::default(), Vec::new());
+        let (mut intake, mut changes, mut empty) =
+            (Intake::default(), Changes::default(), Vec::new());
         let progress = self.progress.take();
         let tell = |reading: Reading| progress.iter().for_each(|tell| tell(reading));
         for path in paths {
             let mut has_object = false;
             let lists = read_objects_with_progress(path, &tell, |document| {
                 has_object |= !document.text("kind").is_empty();
-                self.take_in(document, on_live, &mut intake)
+                if changes.is_of_cluster(&document) {
+                    return self.take_in(document, on_live, &mut intake);
+                }
+                if on_live || !self.shows_a_cluster(&document) {
+                    changes.hold(document);
+                    return Ok(());
+                }
+                let mut released = changes.release(document).into_iter();
+                released.try_for_each(|it| self.take_in(it, on_live, &mut intake))
             })?;
             if !has_object && lists == 0 {
                 let message = "holds no object with a kind".to_owned();
@@ -66,7 +76,27 @@ impl World {
             return Err(first.clone());
         }
         self.warnings.extend(empty.iter().map(Error::to_string));
+        self.take_in_changes(changes, on_live, &mut intake)?;
         self.finish(intake, on_live)
+    }
+
+    fn take_in_changes(
+        &mut self,
+        changes: Changes,
+        on_live: bool,
+        intake: &mut Intake,
+    ) -> Result<(), Error> {
+        let files = changes.files();
+        if self.wants_baseline && !files.is_empty() && (on_live || changes.has_cluster()) {
+            let mut world = self.fork();
+            // It decides what is assumed, and is only lent.
+            world.recording = self.recording.take();
+            let finished = world.finish(intake.clone(), on_live);
+            self.recording = world.recording.take();
+            // A cluster that is wrong without the change has no plan to compare with.
+            self.baseline = finished.ok().map(|()| Box::new(Baseline { world, files }));
+        }
+        changes.into_documents().into_iter().try_for_each(|it| self.take_in(it, on_live, intake))
     }
 
     fn take_in(

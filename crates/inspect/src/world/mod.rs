@@ -1,5 +1,6 @@
 //! The objects that a plan is made of, wherever they come from.
 
+mod changes;
 mod demand;
 mod documents;
 mod dumped;
@@ -21,6 +22,8 @@ use bellows_files::{Document, Reading};
 use bellows_scheduling::Snapshot;
 use serde_json::Value;
 
+pub use changes::Baseline;
+
 use crate::Recording;
 
 type Progress = Arc<dyn Fn(Reading) + Send + Sync>;
@@ -36,6 +39,10 @@ pub struct World {
     pub recording: Option<Recording>,
     /// Is told how far the files have been read, and is dropped once they have been.
     pub progress: Option<Progress>,
+    /// Whether reading files is to leave a [`baseline`](Self::baseline).
+    pub wants_baseline: bool,
+    /// If some of the files change a cluster that others give, or the live one: that cluster.
+    pub baseline: Option<Box<Baseline>>,
     pub(crate) group_files: Vec<Document>,
     kinds: Vec<&'static Kind>,
     detail: Detail,
@@ -45,6 +52,7 @@ pub struct World {
     owned: BTreeMap<(Sym, Sym), Vec<Box<str>>>,
 }
 
+#[derive(Clone)]
 struct Entry {
     object: Object,
     /// JSON with nothing private in it. It is empty unless it is to be saved or read again.

@@ -3,6 +3,7 @@
 mod options;
 mod replan;
 mod study;
+mod what_if;
 
 use std::io::{self, BufWriter};
 
@@ -16,7 +17,9 @@ pub(super) use options::{Options, completions_with, help_with};
 pub(super) use study::Study;
 
 const PLAN: &str = "Usage: bellows plan [-f FILE]... [FLAGS]\n\n\
-    Shows what the autoscaler would add, remove, replace and evict now, why, and the cost.\n";
+    Shows what the autoscaler would add, remove, replace and evict now, why, and the cost.\n\
+    Given a cluster (a dump, a snapshot or --live) and further files with manifests or NodeGroups,\n\
+    it also shows what those files change. A file that holds a Node or a running pod is the cluster's.\n";
 const EXPLAIN: &str = "Usage: bellows explain KIND/[NAMESPACE/]NAME [-f FILE]... [FLAGS]\n\n\
     Shows all that stands between a pod and a new node, or all that keeps a node, and what to do.\n\
     KIND is one of these, its plural, or kubectl's short name for it:\n  \
@@ -39,13 +42,17 @@ pub fn plan(arguments: &[String]) -> Result<()> {
     if wants_help(arguments) {
         return print(&options::help(PLAN));
     }
-    let options = Options::parse(arguments)?;
+    let mut options = Options::parse(arguments)?;
     options.given.without_operands()?;
+    options.shows_difference = true;
     let mut study = Study::make(options, false)?;
     let mut document = study.document();
     if study.plan.pending.iter().any(|it| !it.status.has_room()) {
         let pods = Questions { nodes: Vec::new(), ..Questions::everything(&study.snapshot) };
         document.add_nearest_misses(&study.diagnose(&pods));
+    }
+    if let Some(unchanged) = study.unchanged.take() {
+        document.compare_with(unchanged.plan, unchanged.files);
     }
     print(&study.options.render(&document)?)
 }

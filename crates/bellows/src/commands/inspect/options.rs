@@ -31,6 +31,8 @@ pub struct Options {
     pub subject_namespace: Option<String>,
     /// Keeps what a policy reads of pods, though none is given.
     pub keeps_detail: bool,
+    /// Plans a second time, without the files that change the cluster.
+    pub shows_difference: bool,
     live: bool,
     json: bool,
     arguments: Vec<String>,

@@ -15,6 +15,7 @@ use bellows_planner::{Cloud, Expander, PRIORITY_CONFIG_MAP, Plan, PlannerState};
 use bellows_scheduling::{Profiles, Snapshot};
 
 use super::Options;
+use super::what_if::{self, Unchanged};
 use crate::commands::progress::Progress;
 use crate::commands::warn;
 use crate::config::{self, Config};
@@ -32,6 +33,8 @@ pub struct Study {
     pub recording: Recording,
     pub plan: Plan,
     pub pass: Option<bellows_descheduler::Descheduling>,
+    /// The plan without the files that change the cluster, if that was asked for and there are any.
+    pub unchanged: Option<Unchanged>,
 }
 
 impl Study {
@@ -60,6 +63,7 @@ impl Study {
             false => None,
         };
         world.progress = Some(Arc::new(Progress::of_reading()));
+        world.wants_baseline = options.shows_difference;
         world.read_files(&options.files, cluster.is_some())?;
         let replayed = world.recording.take();
         if let Some(replayed) = &replayed {
@@ -101,7 +105,7 @@ impl Study {
         let mut preview = Preview {
             now,
             settings: &config.controller,
-            snapshot: Snapshot::new(profiles.clone(), filters),
+            snapshot: Snapshot::new(profiles, filters),
             provider: tape.provider(real, config.generic_comparator()),
             state: saved_state(cluster.as_ref(), &mut world).await,
             verdicts: Default::default(),
@@ -111,25 +115,24 @@ impl Study {
             pass_verdicts: Default::default(),
         };
         world.fill(&mut preview.snapshot);
+        let is_inferred = inferred.is_some();
         let mut cloud = match (inferred, &replayed) {
             (Some(cloud), _) => cloud,
             (None, Some(replayed)) => replayed.restore(&mut preview),
             (None, None) => (preview.read_cloud().await)
                 .map_err(|why| anyhow!("could not read the node groups: {why}"))?,
         };
+        let mut unchanged = None;
+        if let Some(baseline) = world.baseline.take() {
+            let (cloud, cluster) = ((!is_inferred).then(|| cloud.clone()), cluster.as_ref());
+            unchanged = Some(
+                what_if::plan_without(*baseline, &preview, cloud, limits, cluster, config).await?,
+            );
+        }
         world.add_described_groups(&mut cloud, &mut preview.state, now)?;
         world.warnings.extend(limit_groups(&mut cloud, limits));
 
-        let mut plan = match &cluster {
-            Some(cluster) => {
-                let expander = config.grpc_expander()?;
-                let expander = expander.as_ref().map(|it| it as &dyn ExternalExpander);
-                preview
-                    .ask_and_plan(&cloud, &ExtenderClient::new(cluster, profiles), expander)
-                    .await
-            }
-            None => preview.plan(&cloud),
-        };
+        let mut plan = make_plan(&mut preview, &cloud, cluster.as_ref(), config).await?;
         let pass = preview.pass(&plan);
         report::add_running_drains(&mut plan, &preview.state, &preview.snapshot);
         if preview.policy.is_some() && pass.is_none() && plan.cluster.healthy {
@@ -157,8 +160,23 @@ impl Study {
             recording,
             plan,
             pass,
+            unchanged,
         })
     }
+}
+
+/// Only beside a live cluster are the extenders and the gRPC expander asked.
+pub(super) async fn make_plan(
+    preview: &mut Preview<'_>,
+    cloud: &Cloud,
+    cluster: Option<&Kubernetes>,
+    config: &Config,
+) -> Result<Plan> {
+    let Some(cluster) = cluster else { return Ok(preview.plan(cloud)) };
+    let extenders = ExtenderClient::new(cluster, preview.snapshot.profiles().clone());
+    let expander = config.grpc_expander()?;
+    let expander = expander.as_ref().map(|it| it as &dyn ExternalExpander);
+    Ok(preview.ask_and_plan(cloud, &extenders, expander).await)
 }
 
 async fn read_cluster(

@@ -4,6 +4,7 @@ use bellows_planner::{NodeDiagnosis, NotWorthReplacing, UnremovableReason};
 use bellows_scheduling::NodeId;
 
 use super::{Blocker, Explainer, Explanation, quantities};
+use crate::report::KeptReason;
 use crate::report::obstacles::describe;
 use crate::report::remedies::remedy;
 
@@ -37,7 +38,8 @@ impl Explainer<'_> {
         );
         if is_replaceable && diagnosis.not_replaced == Some(NotWorthReplacing::Unconfirmed) {
             // No wait will change that.
-            let (reason, message) = (first.reason, not_replaced.take().unwrap_or_default());
+            let (reason, message) =
+                (KeptReason("NoPlace"), not_replaced.take().unwrap_or_default());
             *first = Blocker {
                 reason,
                 message,

@@ -8,6 +8,9 @@ use super::{Alike, Blocker, Explanation, NextNode};
 use crate::report::Obstacle;
 use crate::report::text::{MOST_LINES, counted, section, some_of};
 
+/// How many groups advice is given for. The JSON has it for all.
+const MOST_WAYS: usize = 3;
+
 impl Display for Explanation {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let more = match self.blockers.len() {
@@ -88,20 +91,29 @@ fn by_group(obstacles: &[Obstacle]) -> Vec<String> {
     alike.into_iter().flat_map(lines).collect()
 }
 
-/// What would clear the nearest group, and then any other whose nodes suit the pod.
+/// What would clear the nearest group, or another whose nodes suit the pod.
 fn advice(obstacles: &[Obstacle], general: &Option<String>) -> Vec<String> {
     let suits = |own: &[Obstacle]| {
         own.iter().all(|it| !["DoesNotFit", "NoTemplate"].contains(&it.reason.0))
     };
-    let mut lines = Vec::from_iter(general.clone());
-    for (_, own) in groups_of(obstacles).enumerate().filter(|(at, own)| *at == 0 || suits(own)) {
-        let steps: Vec<_> = own.iter().filter_map(|it| it.advice.as_deref()).collect();
-        let line = steps.join("; and ");
-        if !(line.is_empty() || lines.contains(&line)) {
-            lines.push(line);
+    let mut lines = Vec::new();
+    let near = groups_of(obstacles).enumerate().filter(|(at, own)| *at == 0 || suits(own));
+    let mut ways: Vec<Vec<_>> =
+        near.map(|it| it.1.iter().flat_map(|it| &it.advice).collect()).collect();
+    ways.dedup();
+    for steps in ways.into_iter().take(MOST_WAYS) {
+        for (at, step) in steps.into_iter().enumerate() {
+            let joint = if at > 0 {
+                "  and "
+            } else if lines.is_empty() {
+                ""
+            } else {
+                "or "
+            };
+            lines.push(format!("{joint}{step}"));
         }
     }
-    lines
+    general.iter().cloned().chain(lines).collect()
 }
 
 fn list(all: &[Alike]) -> Vec<String> {
@@ -120,8 +132,10 @@ impl Alike {
             self.names.split_first().map_or(("", &[][..]), |(a, b)| (a.as_str(), b));
         let mut under: Vec<_> = self.blockers.iter().flat_map(Blocker::lines).collect();
         under.extend(by_group(&self.obstacles));
-        under
-            .extend(advice(&self.obstacles, &self.advice).iter().map(|it| format!("To fix: {it}")));
+        let steps = advice(&self.obstacles, &self.advice).into_iter().enumerate();
+        under.extend(
+            steps.map(|(at, it)| if at == 0 { format!("To fix: {it}") } else { indented(it) }),
+        );
         under.extend((!others.is_empty()).then(|| format!("Likewise {}", some_of(others))));
         [format!("{name} {message}")].into_iter().chain(under.iter().map(indented)).collect()
     }
