@@ -161,7 +161,7 @@ impl Difference {
         if self.cost_change != 0.0 {
             lines.push(line("Cost an hour", cost.after, self.cost_without.after));
         }
-        if self.lasting_cost_change != self.cost_change {
+        if (self.lasting_cost_change - self.cost_change).abs() >= 0.005 {
             let title = "Cost an hour once the unneeded nodes are gone";
             lines.push(line(title, cost.without_unneeded, self.cost_without.without_unneeded));
         }
