@@ -72,7 +72,9 @@
 {{- $args := list }}
 {{- range $key, $values := .Values.extraArgs }}
 {{- $flag := print "--" (splitList "_" $key | first) }}
-{{- range kindIs "slice" $values | ternary $values (list $values) }}
+{{- /* A key with no value is a bare flag. But for these three, it removes a default of Cluster Autoscaler's chart. */}}
+{{- $isRemoved := and (kindIs "invalid" $values) (has $key (list "logtostderr" "stderrthreshold" "v")) }}
+{{- range kindIs "slice" $values | ternary $values (ternary (list) (list $values) $isRemoved) }}
 {{- $args = append $args (kindIs "invalid" . | ternary $flag (print $flag "=" (include "bellows.text" .))) }}
 {{- end }}
 {{- end }}

@@ -1,5 +1,6 @@
 //! The Helm chart: rendering it, installing it and running its pod.
 
+mod audit;
 #[cfg(feature = "clusterapi")]
 mod clusterapi;
 mod pod;

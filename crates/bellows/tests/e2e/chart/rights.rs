@@ -2,25 +2,21 @@
 
 use std::collections::BTreeSet;
 use std::net::TcpListener;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use bellows_core::Kind;
 use bellows_testkit::objects::{self, With};
 use bellows_testkit::{ControlPlane, JsonApi, Kubelet, wait_until};
 use serde_json::{Value, json};
 
+use super::audit::{Audit, resource};
 use super::pod::items;
-use super::{NAMESPACE, Objects, Pod, RELEASE, deploy, kwok_values, render};
+use super::{NAMESPACE, Objects, Pod, deploy, kwok_values, render};
 use crate::cluster::expect;
 use crate::rights::MISSING;
 
 /// Each is written as `check --live` writes it, such as `get configmaps (kube-system/name)`.
 type Rights = BTreeSet<String>;
-
-fn resource(group: &str, resource: &str) -> String {
-    let (plural, subresource) = resource.split_at(resource.find('/').unwrap_or(resource.len()));
-    format!("{plural}{}{group}{subresource}", if group.is_empty() { "" } else { "." })
-}
 
 pub fn granted(objects: &Objects) -> Rights {
     let mut rights = Rights::new();
@@ -71,47 +67,6 @@ fn unchecked(is_dry_run: bool) -> Rights {
         .map(|it| format!("get configmaps ({NAMESPACE}/kwok-provider-{it})"));
     let machines = ["create nodes", "delete nodes"].into_iter().filter(|_| !is_dry_run);
     reads.chain(settings).chain(machines.map(str::to_owned)).collect()
-}
-
-/// The API server's record of the service account's requests.
-struct Audit {
-    log: PathBuf,
-    /// The length of the part that is no longer of interest.
-    start: usize,
-}
-
-impl Audit {
-    /// It also gives the API server's flags.
-    fn new(folder: &Path) -> (Self, [String; 2]) {
-        let (policy, log) = (folder.join("policy"), folder.join("audit"));
-        let rule = json!({"level": "Metadata", "users": [format!("system:serviceaccount:{NAMESPACE}:{RELEASE}")]});
-        let rules = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": [rule]});
-        std::fs::write(&policy, rules.to_string()).unwrap();
-        let flags = [("policy-file", &policy), ("log-path", &log)];
-        let flags = flags.map(|(flag, path)| format!("--audit-{flag}={}", path.display()));
-        (Self { log, start: 0 }, flags)
-    }
-
-    fn forget(&mut self) {
-        self.start = std::fs::read(&self.log).unwrap().len();
-    }
-
-    /// The requests that were given this decision, such as `create pods/eviction`.
-    fn requests(&self, decision: &str) -> BTreeSet<String> {
-        let log = std::fs::read(&self.log).unwrap();
-        let lines = log[self.start..].split(|byte| *byte == b'\n');
-        let events = lines.filter_map(|line| serde_json::from_slice::<Value>(line).ok());
-        let describe = |event: Value| {
-            let field = |name| event["objectRef"][name].as_str().unwrap_or_default();
-            let name = format!("{}/{}", field("resource"), field("subresource"));
-            let verb = event["verb"].as_str().unwrap();
-            format!("{verb} {}", resource(field("apiGroup"), name.trim_end_matches('/')))
-        };
-        events
-            .filter(|it| it["annotations"]["authorization.k8s.io/decision"] == decision)
-            .map(describe)
-            .collect()
-    }
 }
 
 /// Serves a kind with any fields, and a scale.

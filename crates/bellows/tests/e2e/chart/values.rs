@@ -122,7 +122,7 @@ fn cluster_api() {
 #[test]
 fn arguments_and_variables_keep_their_text() {
     let flags = json!({
-        "balancing-ignore-label_1": "a", "balancing-ignore-label_2": "b", "cluster-name": ODD, "dry-run": null,
+        "balancing-ignore-label_1": "a", "balancing-ignore-label_2": "b", "cluster-name": ODD, "dry-run": null, "v": null,
         "max-nodes-total": 12_000_000, "scale-down-utilization-threshold": 0.25, "startup-taint": ["c", "d"],
     });
     let env =
