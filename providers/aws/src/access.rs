@@ -8,12 +8,13 @@ use futures::{StreamExt, stream};
 use crate::cloud::{Aws, PARALLEL_READS};
 use crate::config::Queue;
 use crate::group::Group;
+use crate::images::{PARAMETER_PREFIX, UNSEEN};
 use crate::interruptions::RECEIVE;
 use crate::prices::Products;
 use crate::requirements::Requirements;
 
 const NO_TEMPLATE: &str = "empty groups do not grow";
-const NO_NOTICES: &str = "no notice of an interruption is read";
+const NO_NOTICES: &str = "no node is drained ahead of an interruption";
 /// A type that no group needs to have: the right does not depend on it.
 const ANY_TYPE: &str = "m5.large";
 
@@ -57,7 +58,7 @@ impl Aws {
             self.try_account(&groups, features),
             self.try_prices(),
             self.try_queue(),
-            self.try_groups(&groups),
+            self.try_groups(&groups, features),
         );
         let all = [account].into_iter().chain(of_groups).chain([prices, queue]);
         all.flat_map(|it| it.0).for_each(|check| checks.add(check));
@@ -80,7 +81,7 @@ impl Aws {
         );
         checks.optional(
             "ec2:DescribeInstanceTypes",
-            "a node's size is taken from the name of its instance type, or from tags",
+            "the sizes of instance types come from a built-in list, or from tags",
             sdk.describe_types(name, &[ANY_TYPE.to_owned()]).await,
         );
         if features.drift {
@@ -90,12 +91,12 @@ impl Aws {
         checks
     }
 
-    async fn try_groups(&self, groups: &[Arc<Group>]) -> Vec<Checks> {
-        let tries: Vec<_> = groups.iter().map(|group| self.try_group(group)).collect();
+    async fn try_groups(&self, groups: &[Arc<Group>], features: Features) -> Vec<Checks> {
+        let tries: Vec<_> = groups.iter().map(|group| self.try_group(group, features)).collect();
         stream::iter(tries).buffered(PARALLEL_READS).collect().await
     }
 
-    async fn try_group(&self, group: &Group) -> Checks {
+    async fn try_group(&self, group: &Group, features: Features) -> Checks {
         let (mut checks, sdk, Group { name, launch, .. }) = (Checks::default(), &self.sdk, group);
         if let Some((cluster, managed)) = group.tags.managed_group() {
             checks.optional(
@@ -111,10 +112,14 @@ impl Aws {
         let Some(template) = &launch.template else { return checks };
         let version = checks.optional(
             "ec2:DescribeLaunchTemplateVersions",
-            "a group has no price, drift or scaling from zero that rests on its launch template",
+            "a group with a launch template may not grow from zero, and may have no price or drift",
             sdk.launch_template(name, template).await,
         );
         let Some(data) = version.and_then(|it| it.launch_template_data) else { return checks };
+        if features.drift && data.image_id().is_some_and(|it| it.starts_with(PARAMETER_PREFIX)) {
+            checks.optional("ec2:DescribeInstances", UNSEEN, sdk.running_images(name).await);
+            checks.optional("ssm:GetParameters", UNSEEN, sdk.resolved_image(name, template).await);
+        }
         if let Some((required, image)) = launch.requirements_with(&data) {
             self.try_requirements(name, &required, image, &mut checks).await;
         }
@@ -129,7 +134,7 @@ impl Aws {
         checks: &mut Checks,
     ) {
         let architecture = self.sdk.architecture(group, image).await;
-        let architecture = if image.starts_with("resolve:") {
+        let architecture = if image.starts_with(PARAMETER_PREFIX) {
             architecture.ok()
         } else {
             checks.optional("ec2:DescribeImages", NO_TEMPLATE, architecture)
@@ -137,7 +142,7 @@ impl Aws {
         let architecture = architecture.unwrap_or_else(|| "x86_64".into());
         checks.optional(
             "ec2:GetInstanceTypesFromInstanceRequirements",
-            "the required minimums are taken as a node's size",
+            "a new node is expected to have only the minimums of its InstanceRequirements",
             self.sdk.matching_types(group, required, &architecture).await,
         );
     }

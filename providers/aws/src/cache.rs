@@ -58,14 +58,14 @@ impl Warnings {
 
     pub fn once(&self, group: &str, problem: &str) {
         if self.is_new(format!("{group} {problem}")) {
-            tracing::warn!(group, "{problem}");
+            tracing::warn!("node group {group}: {problem}");
         }
     }
 
     /// Says what is lost because an optional call fails: once, for however many groups and causes.
     pub fn lost(&self, loss: &str, cause: &ProviderError) {
         if self.is_new(loss.to_owned()) {
-            tracing::warn!("{loss}: {cause}");
+            tracing::warn!("{loss}, because {cause}");
         }
     }
 

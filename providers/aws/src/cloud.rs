@@ -21,6 +21,7 @@ use crate::cache::Cache;
 use crate::config::{Queue, Selection};
 use crate::group::{self, Group, NAMES_PER_CALL};
 use crate::interruptions::Interruptions;
+use crate::launch::LaunchTemplate;
 use crate::prices::{self, Prices};
 use crate::sdk::Sdk;
 use crate::template::Templates;
@@ -30,6 +31,7 @@ const GPU_LABEL: &str = "k8s.amazonaws.com/accelerator";
 const LISTING_LIFETIME: Duration = Duration::from_secs(60);
 const WRITE_MEMORY: Duration = Duration::from_secs(15 * 60);
 const DENIAL_MEMORY: Duration = Duration::from_secs(60 * 60);
+const VERSION_MEMORY: Duration = Duration::from_secs(60 * 60);
 pub(crate) const PARALLEL_READS: usize = 4;
 
 pub(crate) struct Aws {
@@ -47,6 +49,8 @@ pub(crate) struct Aws {
     pub increased_after: Cache<String, Option<DateTime>>,
     /// Groups in which a termination was denied. AWS has no dry run that would tell beforehand.
     pub may_not_terminate: Cache<String, ()>,
+    /// Whether the image of a numbered launch template version is a Systems Manager parameter.
+    pub has_parameter: Cache<LaunchTemplate, bool>,
 }
 
 pub(crate) struct Reading {
@@ -69,6 +73,7 @@ impl Aws {
             terminated: Cache::new(WRITE_MEMORY),
             increased_after: Cache::new(WRITE_MEMORY),
             may_not_terminate: Cache::new(DENIAL_MEMORY),
+            has_parameter: Cache::new(VERSION_MEMORY),
         }
     }
 
@@ -143,14 +148,16 @@ impl Aws {
     async fn report(&self, group: &Group) -> NodeGroup {
         let warn = |problem: &str| self.sdk.warnings.once(&group.name, problem);
         if group.zones.len() > 1 && !group.suspends("AZRebalance") {
-            warn("AZRebalance terminates nodes without draining them: suspend that process");
+            warn(
+                "the group spans zones, so AZRebalance may terminate its nodes undrained: suspend that process",
+            );
         }
         let state =
             self.failure(group).await.map_or(InstanceState::Creating, InstanceState::Failed);
         let placeholder = |index| Instance { id: group.placeholder(index), state: state.clone() };
         let placeholders = group.missing().map(placeholder);
         let hold = self.may_not_terminate.get(&group.name).map(|()| {
-            let why = "autoscaling:TerminateInstanceInAutoScalingGroup was denied in the last hour";
+            let why = "AWS denied autoscaling:TerminateInstanceInAutoScalingGroup in the last hour: add it to the IAM role";
             Hold::new(None, why.into())
         });
         NodeGroup {

@@ -63,7 +63,7 @@ impl Selection {
         let mut selection = Self::default();
         for spec in &settings.groups {
             if selection.named.entry(spec.name.clone()).or_insert_with(|| spec.clone()) != spec {
-                tracing::warn!(group = spec.name, "--nodes gives two ranges: the first counts");
+                tracing::warn!("--nodes gives {} two size ranges: the first is used", spec.name);
             }
         }
         for spec in &settings.discovery {
@@ -82,7 +82,9 @@ impl Selection {
                 return Err(format!("a tag has no key; {FORM}"));
             }
             if self.tags.insert(key.to_owned(), value.to_owned()).is_some_and(|old| old != value) {
-                tracing::warn!("--node-group-auto-discovery gives {key} twice: the last counts");
+                tracing::warn!(
+                    "--node-group-auto-discovery gives the tag {key} two values: the last is used"
+                );
             }
         }
         Ok(())

@@ -1,12 +1,17 @@
 //! Finds the instances that were not launched as their group would launch one now.
+//!
+//! Maintenance that is still far off counts too, so that its node is replaced within budgets and windows.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use aws_sdk_autoscaling::types::{Instance, InstanceRefreshStatus as Status, LifecycleState};
+use aws_sdk_autoscaling::types::{
+    Instance, InstanceRefreshStatus as Status, LaunchTemplateOverrides, LifecycleState,
+};
 use bellows_core::provider::{Drift, ProviderError};
 
 use crate::cloud::Aws;
 use crate::group::{Group, provider_id};
+use crate::images::{Images, PARAMETER_PREFIX};
 use crate::launch::{LATEST, LaunchTemplate, overrides};
 use crate::sdk::{Sdk, pages, send};
 
@@ -28,37 +33,67 @@ impl Aws {
         if group.live() == 0 {
             return Ok(Vec::new());
         }
-        let versions = self.versions(group).await?;
+        let (versions, with_parameters) = self.versions(group).await?;
+        let images = self.sdk.images(&group.name, with_parameters).await?;
         let drifts = group.source.instances().iter().filter_map(|instance| {
-            let id = provider_id(instance.availability_zone()?, instance.instance_id()?);
+            let name = instance.instance_id()?;
+            let id = provider_id(instance.availability_zone()?, name);
             let serves = instance.lifecycle_state() == Some(&LifecycleState::InService);
-            let why = difference(group, instance, &versions)?;
+            let why = difference(group, instance, &versions)
+                .or_else(|| other_image(group, instance, &images))
+                .or_else(|| self.interruptions.as_ref()?.maintenance_of(name))?;
             (serves && group.is_live(&id)).then(|| Drift::new(id, why.into()))
         });
         Ok(drifts.collect())
     }
 
-    /// An alias is never taken from a cache, or an instance of a new version would look outdated.
-    async fn versions(&self, group: &Group) -> Result<Versions, ProviderError> {
-        let mut versions = Versions::new();
-        for template in LaunchTemplate::all_of(&group.source, None) {
-            if versions.contains_key(&template) {
-                continue;
-            }
-            let number = match template.version.parse() {
-                Ok(number) => Some(number),
-                Err(_) => self.sdk.launch_template(&group.name, &template).await?.version_number,
-            };
+    /// Also gives the templates whose image is a Systems Manager parameter.
+    async fn versions(
+        &self,
+        group: &Group,
+    ) -> Result<(Versions, Vec<LaunchTemplate>), ProviderError> {
+        let (mut versions, mut with_parameters) = (Versions::new(), Vec::new());
+        for template in HashSet::<_>::from_iter(LaunchTemplate::all_of(&group.source, None)) {
+            let (number, has_parameter) = self.version(&group.name, &template).await?;
+            with_parameters.extend(has_parameter.then(|| template.clone()));
             versions.extend(number.map(|number| (template, number)));
         }
         if let Some(version) = group.launch.template.as_ref().and_then(|it| versions.get(it)) {
             self.templates.expect_version(&group.launch, *version);
         }
-        Ok(versions)
+        Ok((versions, with_parameters))
+    }
+
+    /// Its number, and whether its image is a parameter. An alias is never taken from a cache, or an
+    /// instance of a new version would look outdated.
+    async fn version(
+        &self,
+        group: &str,
+        template: &LaunchTemplate,
+    ) -> Result<(Option<i64>, bool), ProviderError> {
+        let read = async {
+            let version = self.sdk.launch_template(group, template).await?;
+            let image = version.launch_template_data().and_then(|it| it.image_id());
+            Ok((version.version_number, image.is_some_and(|it| it.starts_with(PARAMETER_PREFIX))))
+        };
+        let Ok(number) = template.version.parse() else { return read.await };
+        let has_parameter = async {
+            let read = read.await.map(|(_, has_parameter)| has_parameter);
+            read.or_else(|error| self.sdk.without_images(error).map(|()| false))
+        };
+        Ok((Some(number), self.has_parameter.get_or_load(template.clone(), has_parameter).await?))
     }
 }
 
-/// `None` for an instance that is up to date, or of which that cannot be told.
+/// The overrides with which the group may launch this instance's type.
+fn fitting<'a>(group: &'a Group, instance: &Instance) -> Vec<&'a LaunchTemplateOverrides> {
+    let fits = |it: &&LaunchTemplateOverrides| {
+        it.instance_type().is_none_or(|it| Some(it) == instance.instance_type())
+    };
+    overrides(&group.source).iter().filter(fits).collect()
+}
+
+/// How its launch template, launch configuration or type differs. `None` also if that cannot be told.
 fn difference(group: &Group, instance: &Instance, versions: &Versions) -> Option<String> {
     let (source, kind) = (&group.source, instance.instance_type());
     if let Some(own) = instance.launch_configuration_name() {
@@ -68,12 +103,7 @@ fn difference(group: &Group, instance: &Instance, versions: &Versions) -> Option
     }
     // An instance that was attached to the group has neither.
     let own = instance.launch_template()?;
-    let overrides = overrides(source);
-    let fitting: Vec<_> = overrides
-        .iter()
-        .filter(|it| it.instance_type().is_none_or(|it| Some(it) == kind))
-        .collect();
-    if fitting.is_empty() && !overrides.is_empty() {
+    if fitting(group, instance).is_empty() && !overrides(source).is_empty() {
         return Some(format!("the group no longer launches its instance type {}", kind?));
     }
     let mut templates = LaunchTemplate::all_of(source, kind);
@@ -88,16 +118,22 @@ fn difference(group: &Group, instance: &Instance, versions: &Versions) -> Option
         let is_ahead = |current: i64| template.version == LATEST && version > current;
         versions.get(template).is_none_or(|current| *current == version || is_ahead(*current))
     };
-    if !templates.iter().any(is_current) {
-        let current = versions.get(templates.first()?)?;
-        return Some(format!(
-            "its launch template is version {version}, and the group's is {current}"
-        ));
-    }
-    let image = instance.image_id()?;
-    let images: Option<Vec<_>> =
-        fitting.iter().map(|it| it.image_id().filter(|it| it.starts_with("ami-"))).collect();
-    let current = *images.filter(|images| !images.contains(&image))?.first()?;
+    let current = versions.get(templates.first()?).filter(|_| !templates.iter().any(is_current))?;
+    Some(format!("its launch template is version {version}, and the group's is {current}"))
+}
+
+/// An override's image beats the launch template's.
+fn other_image(group: &Group, instance: &Instance, images: &Images) -> Option<String> {
+    instance.launch_template()?;
+    let running = || Some(images.running.get(instance.instance_id()?)?.as_str());
+    let (image, fitting) = (instance.image_id().or_else(running)?, fitting(group, instance));
+    let wanted: Option<Vec<_>> = if fitting.iter().any(|it| it.image_id.is_some()) {
+        fitting.iter().map(|it| it.image_id().filter(|it| it.starts_with("ami-"))).collect()
+    } else {
+        let templates = LaunchTemplate::all_of(&group.source, instance.instance_type());
+        templates.iter().map(|it| images.wanted.get(it).map(String::as_str)).collect()
+    };
+    let current = *wanted.filter(|wanted| !wanted.contains(&image))?.first()?;
     Some(format!("its image is {image}, and the group's is {current}"))
 }
 

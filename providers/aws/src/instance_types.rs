@@ -1,11 +1,13 @@
 //! Asks EC2 what a launch will give.
 
 use aws_sdk_autoscaling::types::LaunchConfiguration;
+use aws_sdk_ec2::operation::describe_launch_template_versions::builders::DescribeLaunchTemplateVersionsFluentBuilder;
 use aws_sdk_ec2::types::{
     ArchitectureType, Filter, InstanceTypeInfo, LaunchTemplateVersion, VirtualizationType,
 };
 use bellows_core::provider::{ErrorKind, ProviderError};
 
+use crate::images::PARAMETER_PREFIX;
 use crate::launch::{Launch, LaunchTemplate};
 use crate::machine::Machine;
 use crate::requirements::Requirements;
@@ -23,7 +25,9 @@ impl Machine {
         });
         Some(Self {
             instance_type: Some(info.instance_type()?.to_string()),
-            arm: architectures.and_then(<[_]>::first) == Some(&ArchitectureType::Arm64),
+            arm: architectures
+                .and_then(<[_]>::first)
+                .is_some_and(|it| it.as_str().starts_with("arm64")),
             cpus: info.v_cpu_info()?.default_v_cpus?,
             memory_mib: info.memory_info()?.size_in_mib?,
             gpus: nvidia.filter_map(|gpu| gpu.count).sum(),
@@ -77,17 +81,23 @@ impl Sdk {
         Ok(reply.launch_configurations().first().cloned())
     }
 
+    pub fn describe_version(
+        &self,
+        template: &LaunchTemplate,
+    ) -> DescribeLaunchTemplateVersionsFluentBuilder {
+        self.ec2
+            .describe_launch_template_versions()
+            .set_launch_template_id(template.id.clone())
+            .set_launch_template_name(template.name.clone())
+            .versions(&template.version)
+    }
+
     pub async fn launch_template(
         &self,
         group: &str,
         template: &LaunchTemplate,
     ) -> Result<LaunchTemplateVersion, ProviderError> {
-        let call = self
-            .ec2
-            .describe_launch_template_versions()
-            .set_launch_template_id(template.id.clone())
-            .set_launch_template_name(template.name.clone())
-            .versions(&template.version);
+        let call = self.describe_version(template);
         let reply = send("ec2:DescribeLaunchTemplateVersions", group, call.send()).await?;
         reply.launch_template_versions().first().cloned().ok_or_else(|| {
             let version = &template.version;
@@ -130,8 +140,10 @@ impl Sdk {
             if error.kind != ErrorKind::Refused && machines.iter().any(|it| it.cpus == 0) {
                 return Err(error);
             }
-            self.warnings
-                .lost("sizes are taken from the names of instance types, and from tags", &error);
+            self.warnings.lost(
+                "the sizes of instance types come from a built-in list, or from tags",
+                &error,
+            );
             Ok(machines)
         })?;
         let named = |name: &String| {
@@ -173,7 +185,10 @@ impl Sdk {
             Ok(types) => types,
             Err(error) if error.kind == ErrorKind::Throttled => return Err(error),
             Err(error) => {
-                self.warnings.lost("the required minimums are taken as a node's size", &error);
+                self.warnings.lost(
+                    "a new node is expected to have only the minimums of its InstanceRequirements",
+                    &error,
+                );
                 Vec::new()
             }
         };
@@ -191,7 +206,7 @@ impl Sdk {
         image: &str,
     ) -> Result<ArchitectureType, ProviderError> {
         // Resolving a Systems Manager alias takes another right, and AWS's own spell it out.
-        if image.starts_with("resolve:ssm:") {
+        if image.starts_with(PARAMETER_PREFIX) {
             let arm = image.contains("arm64");
             return Ok(if arm { ArchitectureType::Arm64 } else { ArchitectureType::X8664 });
         }

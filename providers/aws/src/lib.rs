@@ -9,6 +9,8 @@ mod config;
 mod drift;
 mod eks;
 mod group;
+mod images;
+mod imds;
 mod instance_types;
 mod interruptions;
 mod launch;
@@ -83,7 +85,9 @@ impl ProviderFactory for Factory {
     async fn build(&self, settings: &ProviderSettings) -> Result<Provider, ProviderError> {
         let config = Config::read(settings)?;
         if config.selection.is_empty() {
-            tracing::warn!("no group is managed: give --nodes or --node-group-auto-discovery");
+            tracing::warn!(
+                "no Auto Scaling group is selected, so nothing will scale: give --nodes or --node-group-auto-discovery"
+            );
         }
         let sdk = Sdk::new(&config, &settings.env).await?;
         let cloud = Arc::new(Aws::new(sdk, config.selection, config.queue));

@@ -108,7 +108,7 @@ impl Aws {
         // In this order, a launch that ends between the two reads shows in one of them.
         let activities = match self.sdk.activities(name).await {
             Err(error) if is_denied(&error) => {
-                self.sdk.warnings.lost("sizes are lowered without a look for launches", &error);
+                self.sdk.warnings.lost("a group's desired capacity is lowered without first checking for launches under way", &error);
                 None
             }
             answer => Some(answer.map_err(ProviderError::before_write)?),
@@ -134,7 +134,10 @@ impl Aws {
         let Some(after) = after.filter(|after| after.live() > after.desired) else { return Ok(()) };
         let needed = after.live().min(desired);
         if needed > after.desired {
-            tracing::warn!(group = name, needed, "an instance came late: raising the size again");
+            tracing::warn!(
+                "an instance joined {name} as its desired capacity was lowered: raising that to \
+                 {needed}, so that AWS terminates no node"
+            );
             let restored =
                 self.write(|| async { self.set_desired(&after, needed).await.map(drop) });
             restored.await.map_err(partly_done)?;
@@ -178,7 +181,9 @@ impl Aws {
             }
         }
         let name = &before.name;
-        Err(ProviderError::unavailable(format!("the new size of {name} does not show yet")))
+        Err(ProviderError::unavailable(format!(
+            "AWS accepted a new desired capacity for {name}, but does not show it yet"
+        )))
     }
 
     pub async fn delete(&self, name: &str, doomed: &[InstanceRef]) -> Result<(), ProviderError> {
@@ -237,7 +242,7 @@ impl Aws {
                 Err(error) if is_denied(&error) => {
                     self.sdk
                         .warnings
-                        .lost("an instance that left its group counts as gone", &error);
+                        .lost("an instance that left its group is taken to be gone", &error);
                     self.require_in_no_other_group(name, ids)?;
                     continue;
                 }
@@ -298,7 +303,9 @@ impl Aws {
         }
         self.terminated.insert(id.clone(), ());
         if decrement && let Err(error) = self.await_new_size(&group).await {
-            tracing::warn!(group = name, "{error}");
+            tracing::warn!(
+                "{id} is terminating, but its group's lower size is unconfirmed: {error}"
+            );
         }
         Ok(())
     }
@@ -313,7 +320,7 @@ fn require_room(group: &Group, decrements: usize) -> Result<(), ProviderError> {
     let Group { name, desired, min_size, .. } = group;
     if decrements > desired.saturating_sub(*min_size) as usize {
         return Err(ProviderError::refused(format!(
-            "{name} cannot lose {decrements}: its size is {desired} and its minimum {min_size}"
+            "{name} cannot shrink by {decrements}: its size is {desired} and its minimum {min_size}"
         )));
     }
     Ok(())
@@ -325,5 +332,5 @@ fn not_a_member(instance: &str, group: &str) -> ProviderError {
 
 /// Every other kind of error promises that nothing changed.
 fn partly_done(error: ProviderError) -> ProviderError {
-    ProviderError::unavailable(format!("only partly done: {error}"))
+    ProviderError::unavailable(format!("the change was only partly made: {error}"))
 }

@@ -18,6 +18,7 @@ use tracing::instrument::WithSubscriber;
 
 use crate::cache::Warnings;
 use crate::config::Config;
+use crate::imds;
 
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(10);
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
@@ -32,7 +33,7 @@ const THROTTLING: [&str; 5] = [
     "ResourceContention",
 ];
 
-/// Unlike Go's SDK, this one does not fall back to IMDSv1.
+/// Where an instance requires IMDSv2, its answers do not reach a pod otherwise.
 const METADATA_ADVICE: &str =
     "to use instance metadata from a pod, set the instance's HttpPutResponseHopLimit to 2";
 
@@ -80,7 +81,8 @@ impl Sdk {
         } else if override_of("autoscaling").or(override_of("ec2")).is_some() {
             // Such an account may not be AWS's, or may be meant to stay off the internet.
             Err(ProviderError::refused(
-                "--cloud-config overrides endpoints, but not that of the service pricing",
+                "the Pricing API is not called, because --cloud-config overrides other endpoints: \
+                 add a ServiceOverride for pricing",
             ))
         } else {
             api_region(&region).map(|name| pricing.region(Region::new(name.to_owned())))
@@ -105,8 +107,9 @@ async fn shared_config(config: &Config, env: &Environment) -> SdkConfig {
     let timeouts = TimeoutConfig::builder()
         .operation_attempt_timeout(ATTEMPT_TIMEOUT)
         .operation_timeout(CALL_TIMEOUT);
+    let client = http_client(config.proxy.clone(), config.tls.clone());
     let mut loader = aws_config::defaults(BehaviorVersion::latest())
-        .http_client(http_client(config.proxy.clone(), config.tls.clone()))
+        .http_client(imds::with_fallback(client, env))
         .timeout_config(timeouts.build())
         .retry_config(RetryConfig::standard().with_max_attempts(config.attempts));
     if let Ok(name) = AppName::new(concat!("bellows-", env!("CARGO_PKG_VERSION"))) {
@@ -171,7 +174,8 @@ where
 {
     let (Some(code), Some(reply)) = (error.code(), error.raw_response()) else {
         let mut cause = causes(error);
-        if error.raw_response().is_none() && cause.contains("credential") {
+        let is_about_signing_in = cause.contains("credential") || cause.contains("identity");
+        if error.raw_response().is_none() && is_about_signing_in {
             cause += &format!(". Give the pod an IAM role, or, {METADATA_ADVICE}");
         }
         return (ErrorKind::Unavailable, cause);
@@ -211,7 +215,7 @@ where
         match next.filter(|next| !next.is_empty()) {
             None => return Ok(all),
             next if next == token => {
-                return Err(ProviderError::unavailable("AWS repeated a page of a listing"));
+                return Err(ProviderError::unavailable("AWS sent the same page of a list twice"));
             }
             next => token = next,
         }

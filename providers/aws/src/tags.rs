@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use bellows_core::provider::GroupOptions;
 use bellows_core::{Effect, Resources, Taint};
 
-const PREFIX: &str = "k8s.io/cluster-autoscaler/node-template/";
+pub(crate) const PREFIX: &str = "k8s.io/cluster-autoscaler/node-template/";
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Tags(pub BTreeMap<String, String>);
@@ -43,7 +43,9 @@ impl Tags {
                 Some(Taint::new(key, value, Effect::from_name(effect)))
             }
             _ => {
-                warn(&format!("ignoring taint {key}: write {text:?} like VALUE:NoSchedule"));
+                warn(&format!(
+                    "ignoring the tag {PREFIX}taint/{key}: write {text:?} like VALUE:NoSchedule"
+                ));
                 None
             }
         };
@@ -53,7 +55,7 @@ impl Tags {
     pub fn set_resources(&self, resources: &mut Resources, warn: impl Fn(&str)) {
         for (name, amount) in self.under("resources/") {
             if let Err(error) = resources.set_quantity(name, amount) {
-                warn(&format!("ignoring resource {name}: {error}"));
+                warn(&format!("ignoring the tag {PREFIX}resources/{name}: {error}"));
             }
         }
     }
@@ -62,7 +64,7 @@ impl Tags {
         let mut options = GroupOptions::default();
         for (key, value) in self.under("autoscaling-options/") {
             if let Err(problem) = options.set(key, value) {
-                warn(&format!("ignoring an option: {problem}"));
+                warn(&format!("ignoring the tag {PREFIX}autoscaling-options/{key}: {problem}"));
             }
         }
         options

@@ -13,6 +13,7 @@ use crate::group::Group;
 use crate::launch::Launch;
 use crate::machine::Machine;
 use crate::sdk::Sdk;
+use crate::tags::PREFIX;
 
 pub(crate) const EBS_ZONE: &str = "topology.ebs.csi.aws.com/zone";
 const PODS: i64 = 110;
@@ -76,7 +77,10 @@ impl Templates {
             }
         }
         if capacity.cpu <= 0 || capacity.memory <= 0 {
-            warn("a node's CPU or memory is unknown: give both in node-template/resources tags");
+            warn(&format!(
+                "it cannot grow from zero, because a new node's size is unknown: add the tags \
+                 {PREFIX}resources/cpu and {PREFIX}resources/memory"
+            ));
             return Ok(None);
         }
         Ok(Some(Template::new(labels, taints, capacity).with_kube_proxy()))

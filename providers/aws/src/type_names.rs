@@ -1,11 +1,14 @@
 //! What the name of an instance type says, for when EC2 may not be asked.
 //!
 //! A name such as `m7gd.2xlarge` has a series, a generation, options and a size. In the families
-//! that are known here, the size gives the CPUs, and memory is in proportion.
+//! that are known here, the size gives the CPUs, and memory is in proportion. A table has the
+//! rest, so that every type in Cluster Autoscaler's static list has a size.
 
 use crate::machine::Machine;
 
-/// It has no CPUs and no memory unless the name gives both.
+const IRREGULAR: &str = include_str!("sizes.txt");
+
+/// It has no CPUs and no memory unless both are known.
 pub(crate) fn machine(name: &str) -> Machine {
     let (family, size) = name.split_once('.').unwrap_or((name, ""));
     let (series, rest) = family.split_at(family.find(|c: char| c.is_ascii_digit()).unwrap_or(0));
@@ -15,15 +18,26 @@ pub(crate) fn machine(name: &str) -> Machine {
         ("t", "nano" | "micro" | "small" | "medium") => small_burstable(generation, size),
         _ => cpus(size).and_then(|n| Some((n, n * mib_per_cpu(series, generation, options, n)?))),
     };
-    let (cpus, memory_mib) = shape.unwrap_or_default();
+    let regular = shape.map(|(cpus, memory_mib)| [cpus, memory_mib, gpus(family, cpus)]);
+    let [cpus, memory_mib, gpus] = listed(family, size).or(regular).unwrap_or_default();
+    let is_apple_silicon = family.starts_with("mac") && family != "mac1";
     Machine {
         instance_type: Some(name.to_owned()),
-        arm: family == "a1" || options.starts_with('g'),
+        arm: family == "a1" || options.starts_with('g') || is_apple_silicon,
         cpus,
         memory_mib: memory_mib.into(),
-        gpus: gpus(family, cpus),
+        gpus,
         template_version: None,
     }
+}
+
+/// The CPUs, MiB of memory and GPUs in the table.
+fn listed(family: &str, size: &str) -> Option<[i32; 3]> {
+    let mut rows = IRREGULAR.lines().filter_map(|line| line.split_once(" | "));
+    let (_, sizes) = rows.find(|(families, _)| families.split(' ').any(|it| it == family))?;
+    let amounts = sizes.split(' ').find_map(|it| it.strip_prefix(size)?.strip_prefix('='))?;
+    let mut amounts = amounts.split(',').flat_map(str::parse);
+    Some([amounts.next()?, amounts.next()?, amounts.next().unwrap_or(0)])
 }
 
 fn cpus(size: &str) -> Option<i32> {
@@ -66,7 +80,6 @@ fn mib_per_cpu(series: &str, generation: u32, options: &str, cpus: i32) -> Optio
 /// NVIDIA's alone.
 fn gpus(family: &str, cpus: i32) -> i32 {
     match (family, cpus) {
-        (_, 0) => 0,
         ("g4dn" | "g5" | "g6" | "g6e", 48 | 96) => 4,
         ("g5" | "g6" | "g6e" | "p5" | "p5e" | "p5en", 192) | ("p3dn" | "p4d" | "p4de", _) => 8,
         ("g5g", 64) => 2,

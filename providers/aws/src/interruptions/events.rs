@@ -10,6 +10,8 @@ use serde_json::Value;
 const WARNING_PERIOD: Duration = Duration::from_secs(2 * 60);
 /// An instance that outlives its deadline by this much was spared, or has been started again.
 const LAPSES_AFTER: Duration = Duration::from_secs(60 * 60);
+/// Maintenance is announced days ahead. It is an interruption only this long before it starts.
+const MAINTENANCE_LEAD: Duration = Duration::from_secs(60 * 60);
 /// The words in the codes of the scheduled changes that take an instance down.
 const OUTAGES: [&str; 5] = ["RETIREMENT", "STOP", "TERMINATION", "REBOOT", "MAINTENANCE"];
 
@@ -29,11 +31,16 @@ pub(super) struct Notice {
     pub cause: Cause,
     /// When the instance goes. For one that is only at risk, when that was said.
     pub time: Time,
+    pub sent: Time,
 }
 
 impl Notice {
     pub fn has_lapsed(&self) -> bool {
         self.time + LAPSES_AFTER < time(Timestamp::now())
+    }
+
+    pub fn is_far_off(&self) -> bool {
+        self.cause == Cause::Maintenance && time(Timestamp::now()) + MAINTENANCE_LEAD < self.time
     }
 }
 
@@ -63,18 +70,19 @@ pub(super) fn read(body: &str) -> Option<Vec<Report>> {
         {
             (Cause::ShuttingDown, sent)
         }
-        ("aws.health", "AWS Health Event") => return maintenance(detail),
+        ("aws.health", "AWS Health Event") => return maintenance(detail, sent),
         _ => return None,
     };
     let instance = detail["instance-id"].as_str()?.to_owned();
-    Some(vec![Report { instance, event: None, notice: Some(Notice { cause, time }) }])
+    Some(vec![Report { instance, event: None, notice: Some(Notice { cause, time, sent }) }])
 }
 
-fn maintenance(detail: &Value) -> Option<Vec<Report>> {
+fn maintenance(detail: &Value, sent: Time) -> Option<Vec<Report>> {
     let code = detail["eventTypeCode"].as_str()?;
     let is_outage = detail["service"] == "EC2"
         && detail["eventTypeCategory"] == "scheduledChange"
         && OUTAGES.iter().any(|word| code.contains(word));
+    // AWS Health's schema requires the ARN. Other accounts may share it, but no instance of theirs.
     let event = detail["eventArn"].as_str().unwrap_or(code);
     let parser = DateTimeParser::new().relaxed_weekday(true);
     let start = detail["startTime"].as_str().and_then(|it| parser.parse_timestamp(it).ok());
@@ -84,7 +92,7 @@ fn maintenance(detail: &Value) -> Option<Vec<Report>> {
         let notice = if detail["statusCode"] == "closed" || entity["status"] == "RESOLVED" {
             None
         } else {
-            Some(Notice { cause: Cause::Maintenance, time: time(start?) })
+            Some(Notice { cause: Cause::Maintenance, time: time(start?), sent })
         };
         Some(Report { instance, event: Some(event.to_owned()), notice })
     };

@@ -52,11 +52,17 @@ impl Inbox {
     }
 
     pub fn concerns_a_member(&self) -> bool {
-        self.members.as_ref().is_some_and(|it| self.notices.keys().any(|id| it.0.contains(id)))
+        let Some((members, _)) = &self.members else { return false };
+        self.notices.keys().any(|id| members.contains(id) && self.notice_for(id).is_some())
     }
 
+    /// The one that counts, of those that call for a drain now.
     pub fn notice_for(&self, instance: &str) -> Option<Notice> {
-        self.notices.get(instance)?.keys().next().map(|(notice, _)| *notice)
+        self.notices_for(instance).find(|notice| !notice.is_far_off())
+    }
+
+    pub fn notices_for(&self, instance: &str) -> impl Iterator<Item = Notice> {
+        self.notices.get(instance).into_iter().flatten().map(|((notice, _), _)| *notice)
     }
 
     /// Returns whether the message may still matter.
@@ -85,6 +91,13 @@ impl Inbox {
             return None;
         }
         let notices = self.notices.entry(key.0).or_default();
+        if key.1.is_some() {
+            // Maintenance can be rescheduled, and then only the event's latest update stands.
+            notices.retain(|(old, event), _| *event != key.1 || old.sent >= notice.sent);
+            if notices.keys().any(|(old, event)| *event == key.1 && old.sent > notice.sent) {
+                return None;
+            }
+        }
         Some(*notices.entry((notice, key.1)).or_insert_with(Instant::now))
     }
 }
@@ -116,7 +129,8 @@ async fn receive(
         if Instant::now() >= deletes_from {
             let outcomes = join_all(messages.iter().map(|it| sdk.discard(&url, it))).await;
             if let Some(error) = outcomes.into_iter().find_map(Result::err) {
-                sdk.warnings.lost("old messages stay on the interruption queue", &error);
+                sdk.warnings
+                    .lost("old messages stay on the interruption queue until they expire", &error);
             }
         }
     }

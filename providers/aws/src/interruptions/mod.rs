@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use bellows_core::Node;
 use bellows_core::provider::{Interruption, ProviderError};
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
@@ -60,6 +61,14 @@ impl Interruptions {
         self.inbox.lock().concerns_a_member()
     }
 
+    /// Says when AWS will take this EC2 instance down for maintenance, if it is going to.
+    pub fn maintenance_of(&self, instance: &str) -> Option<String> {
+        let inbox = self.inbox.lock();
+        let notice = inbox.notices_for(instance).find(|it| it.cause == Cause::Maintenance)?;
+        let start = Timestamp::from_second(notice.time.seconds()).ok()?;
+        Some(format!("AWS has scheduled maintenance of the instance for {start}"))
+    }
+
     pub fn stop(&self) {
         self.reader.lock().abort_all();
     }
@@ -77,7 +86,7 @@ fn of_group(group: &Group, inbox: &Inbox) -> Vec<Interruption> {
     let rebalances = launches && group.source.capacity_rebalance == Some(true);
     let heals = launches && !group.suspends("HealthCheck") && !group.suspends("ReplaceUnhealthy");
     let mut spares = group.live().saturating_sub(group.desired);
-    let interruptions = noticed.into_iter().filter_map(|(Notice { cause, time }, id)| {
+    let interruptions = noticed.into_iter().filter_map(|(Notice { cause, time, .. }, id)| {
         let (why, is_replaced_by_cloud) = match cause {
             Cause::SpotReclaimed => ("the spot instance is being reclaimed", rebalances),
             Cause::ReservationReclaimed => ("its capacity reservation is being reclaimed", false),

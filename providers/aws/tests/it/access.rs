@@ -7,7 +7,7 @@ use crate::fake::{Fake, QUEUE, RESIZE, TERMINATE, ec2_reply};
 use crate::support::{build, with_queue};
 
 const NODEGROUP: &str = "/clusters/shop/node-groups/blue";
-const RIGHTS: [&str; 14] = [
+const RIGHTS: [&str; 16] = [
     "autoscaling:DescribeAutoScalingGroups",
     "autoscaling:DescribeAutoScalingInstances",
     "autoscaling:DescribeInstanceRefreshes",
@@ -15,6 +15,7 @@ const RIGHTS: [&str; 14] = [
     "autoscaling:DescribeScalingActivities",
     "ec2:DescribeImages",
     "ec2:DescribeInstanceTypes",
+    "ec2:DescribeInstances",
     "ec2:DescribeLaunchTemplateVersions",
     "ec2:DescribeSpotPriceHistory",
     "ec2:GetInstanceTypesFromInstanceRequirements",
@@ -22,6 +23,7 @@ const RIGHTS: [&str; 14] = [
     "pricing:GetProducts",
     "sqs:GetQueueUrl",
     "sqs:ReceiveMessage",
+    "ssm:GetParameters",
 ];
 
 async fn checks(provider: &Provider, drift: bool) -> Vec<AccessCheck> {
@@ -45,12 +47,13 @@ async fn each_missing_right_is_named_and_nothing_changes() {
             .to_owned();
     fake.account().create("old", 0, 0, 9).extra =
         "<LaunchConfigurationName>old</LaunchConfigurationName>".to_owned();
+    fake.account().create("golden", 0, 0, 9).template.parameter = Some("ami-a");
     fake.account().queue.send("a message");
     fake.on_every(NODEGROUP, |_| (200, json!({"nodegroup": {}}).to_string()));
     let image = "<imagesSet><item><architecture>arm64</architecture></item></imagesSet>";
     fake.on_every("DescribeImages", |call| ec2_reply(&call.action, image));
     fake.on_every("GetInstanceTypesFromInstanceRequirements", |call| ec2_reply(&call.action, ""));
-    let provider = build(&fake.url, with_queue(QUEUE, &["0:9:web", "0:9:old"])).await;
+    let provider = build(&fake.url, with_queue(QUEUE, &["0:9:web", "0:9:old", "0:9:golden"])).await;
 
     let all = checks(&provider, true).await;
     assert_eq!(rights(&all, |check| check.result.is_ok()), RIGHTS, "{all:#?}");
@@ -74,5 +77,5 @@ async fn each_missing_right_is_named_and_nothing_changes() {
 async fn only_what_the_configuration_needs_is_tried() {
     let (_fake, provider) = Fake::with_web(1).await;
     let all = checks(&provider, false).await;
-    assert_eq!(rights(&all, |_| true), [0, 1, 4, 6, 7, 8, 11].map(|at| RIGHTS[at]));
+    assert_eq!(rights(&all, |_| true), [0, 1, 4, 6, 8, 9, 12].map(|at| RIGHTS[at]));
 }

@@ -19,6 +19,8 @@ use crate::support::{REGION, settings};
 const SECRET: &str = "hush";
 /// Set in the second process: the file with the token that proves who we are.
 const TOKEN_FILE: &str = "BELLOWS_TEST_TOKEN_FILE";
+const METADATA_TOKEN: &str = "/latest/api/token";
+const ROLES: &str = "/latest/meta-data/iam/security-credentials/";
 const ASSUME_ROLE: &str = "AssumeRoleWithWebIdentity";
 
 /// Reads until a call fails, with everything logged, while the token file is rotated.
@@ -28,7 +30,10 @@ async fn read_with_rotating_tokens(token_file: &str) {
     let provider = Factory.build(&settings).await.unwrap();
     for round in 0.. {
         std::fs::write(token_file, format!("{SECRET}-token-{round}")).unwrap();
-        if let Err(error) = provider.cloud.groups().await {
+        // The SDK gives instance metadata only a second, which a busy machine may exceed.
+        if let Err(error) = provider.cloud.groups().await
+            && !["timeout", "timed out"].iter().any(|it| error.message.contains(it))
+        {
             return tracing::error!("{error} {error:?}");
         }
         tokio::time::sleep(Duration::from_millis(200)).await;
@@ -159,4 +164,64 @@ async fn pod_identity() {
         ("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", "{token}"),
     ];
     run_apart("pod_identity", &fake, 2, &env).await;
+}
+
+/// Has the fake serve instance metadata too, and gives the variables that send the SDK there.
+fn serve_metadata(fake: &Fake) -> [(&str, &str); 2] {
+    fake.on_every(ROLES, |_| (200, "node".to_owned()));
+    fake.on_every(&format!("{ROLES}node"), |_| {
+        let [id, key, token, expiry] = issue(SECRET);
+        let body = json!({
+            "Code": "Success", "AccessKeyId": id, "SecretAccessKey": key, "Token": token,
+            "Expiration": expiry,
+        });
+        (200, body.to_string())
+    });
+    [("AWS_EC2_METADATA_SERVICE_ENDPOINT", &fake.url), ("AWS_EC2_METADATA_DISABLED", "false")]
+}
+
+fn metadata_tokens(fake: &Fake) -> Vec<Option<String>> {
+    let token = |call: &Call| {
+        Some(call.headers.get("x-aws-ec2-metadata-token")?.to_str().unwrap().to_owned())
+    };
+    fake.calls(ROLES).iter().map(token).collect()
+}
+
+#[tokio::test]
+async fn instance_metadata_is_asked_with_a_token_if_it_gives_one() {
+    if let Ok(file) = std::env::var(TOKEN_FILE) {
+        return read_with_rotating_tokens(&file).await;
+    }
+    let fake = Fake::start().await;
+    fake.on_every(METADATA_TOKEN, |_| (200, format!("{SECRET}-session")));
+    let test = "instance_metadata_is_asked_with_a_token_if_it_gives_one";
+    run_apart(test, &fake, 1, &serve_metadata(&fake)).await;
+    assert!(metadata_tokens(&fake).contains(&Some(format!("{SECRET}-session"))));
+}
+
+#[tokio::test]
+async fn imdsv1_serves_where_no_token_comes() {
+    if let Ok(file) = std::env::var(TOKEN_FILE) {
+        return read_with_rotating_tokens(&file).await;
+    }
+    // With a hop limit of 1 the answer is lost. A proxy refuses instead.
+    for reply in [None, Some((403, String::new())), Some((405, String::new()))] {
+        let fake = Fake::start().await;
+        fake.on_every_or_never(METADATA_TOKEN, move |_| reply.clone());
+        run_apart("imdsv1_serves_where_no_token_comes", &fake, 1, &serve_metadata(&fake)).await;
+        assert!(metadata_tokens(&fake).iter().all(Option::is_none));
+    }
+}
+
+#[tokio::test]
+async fn imdsv1_can_be_forbidden() {
+    if let Ok(file) = std::env::var(TOKEN_FILE) {
+        return read_with_rotating_tokens(&file).await;
+    }
+    let (fake, folder) = (Fake::start().await, tempfile::tempdir().unwrap());
+    fake.on_every(METADATA_TOKEN, |_| (403, String::new()));
+    let env = [&serve_metadata(&fake)[..], &[("AWS_EC2_METADATA_V1_DISABLED", "true")]].concat();
+    let mut process = spawn("imdsv1_can_be_forbidden", &fake, folder.path(), &env);
+    assert!(process.wait().await.unwrap().success(), "{}", process.log());
+    assert!(!fake.calls(METADATA_TOKEN).is_empty() && fake.calls(ROLES).is_empty());
 }

@@ -3,7 +3,7 @@
 use bellows_core::provider::Provider;
 use serde_json::json;
 
-use crate::fake::{Fake, REFRESHES, VERSIONS, mixed_policy, origin};
+use crate::fake::{Fake, INSTANCES, PARAMETERS, REFRESHES, VERSIONS, mixed_policy, origin};
 use crate::support::read;
 
 /// The place of each drifted instance in the group, and why it is.
@@ -35,7 +35,8 @@ async fn versions_and_aliases() {
     (fake.web().template.default, fake.web().template.latest) = (2, 3);
     fake.web().template.version = "1";
     assert_eq!(places(&fake, &provider).await, [1, 2, 3]);
-    assert!(fake.calls(VERSIONS).is_empty(), "a number needs no call");
+    assert_eq!(fake.calls(VERSIONS).len(), 1, "a numbered version never changes");
+    assert!(fake.calls(INSTANCES).is_empty(), "nor does its image");
     for (version, expected) in
         [("", &[0, 2, 3][..]), ("$Default", &[0, 2, 3]), ("$Latest", &[0, 1])]
     {
@@ -91,6 +92,37 @@ async fn an_instance_is_compared_with_the_override_for_its_type() {
         (6, "its image is ami-old, and the group's is ami-new"),
     ];
     assert_eq!(drifted(&fake, &provider).await, expected.map(|(at, why)| (at, why.to_owned())));
+}
+
+#[tokio::test]
+async fn a_new_image_behind_a_parameter_is_drift_if_it_may_be_read() {
+    for version in ["1", "$Default"] {
+        let (fake, provider) = launched(&["1", "1", "1", "2"].map(of_version)).await;
+        let ids = fake.web().ids();
+        // EC2 does not list the third yet.
+        fake.web().images = ids.into_iter().zip(["ami-a", "ami-b"].map(String::from)).collect();
+        fake.web().template.version = version;
+        fake.web().template.parameter = Some("ami-a");
+        assert_eq!(places(&fake, &provider).await, [1, 3]);
+        fake.web().template.parameter = Some("ami-b");
+        let why = "its image is ami-a, and the group's is ami-b".to_owned();
+        assert_eq!(drifted(&fake, &provider).await[0], (0, why));
+
+        fake.fail_next(INSTANCES, 503, "Unavailable");
+        provider.cloud.drifted(&"web".into()).await.unwrap_err();
+        for right in [INSTANCES, PARAMETERS] {
+            fake.account().denied = vec![right];
+            assert_eq!(places(&fake, &provider).await, [3], "{right}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_numbered_version_drifts_without_the_right_to_read_it() {
+    let (fake, provider) = launched(&["1", "2"].map(of_version)).await;
+    fake.web().template.version = "2";
+    fake.account().denied.push(VERSIONS);
+    assert_eq!(places(&fake, &provider).await, [0]);
 }
 
 #[tokio::test]

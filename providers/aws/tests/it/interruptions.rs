@@ -9,7 +9,7 @@ use bellows_testkit::wait_until;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::fake::{Fake, QUEUE, QUEUE_URL, RECEIVE, event, json_error, spot_warning};
+use crate::fake::{DESCRIBE, Fake, QUEUE, QUEUE_URL, RECEIVE, event, json_error, spot_warning};
 use crate::support::{build, read, with_queue};
 
 const REBALANCING: &str = "<CapacityRebalance>true</CapacityRebalance>";
@@ -55,11 +55,18 @@ fn at_risk(instance: &str) -> Value {
     event("aws.ec2", "EC2 Instance Rebalance Recommendation", json!({"instance-id": instance}))
 }
 
+/// One that is about to start.
 fn retirement(instance: &str) -> Value {
+    retirement_at(instance, Timestamp::now().as_second() + 1800)
+}
+
+fn retirement_at(instance: &str, second: i64) -> Value {
+    let start = Timestamp::from_second(second).unwrap().strftime("%a, %d %b %Y %T GMT").to_string();
     let detail = json!({
+        "eventArn": "arn:aws:health:us-east-1::event/EC2/AWS_EC2_INSTANCE_RETIREMENT_SCHEDULED/1",
         "service": "EC2", "eventTypeCategory": "scheduledChange", "statusCode": "upcoming",
         "eventTypeCode": "AWS_EC2_INSTANCE_RETIREMENT_SCHEDULED",
-        "startTime": "Fri, 01 Jan 2100 00:00:00 GMT", "affectedEntities": [{"entityValue": instance}],
+        "startTime": start, "affectedEntities": [{"entityValue": instance}],
     });
     event("aws.health", "AWS Health Event", detail)
 }
@@ -81,14 +88,15 @@ async fn each_kind_of_notice_has_its_deadline() {
     let mut reservation = spot_warning(&ids[1]);
     reservation["detail-type"] = "EC2 Capacity Reservation Instance Interruption Warning".into();
     let shutdown = state_change(&ids[3], "shutting-down");
-    for mut event in [spot_warning(&ids[0]), reservation, retirement(&ids[2]), shutdown] {
+    let retirement = retirement_at(&ids[2], sent + 1800);
+    for mut event in [spot_warning(&ids[0]), reservation, retirement, shutdown] {
         event["time"] = Timestamp::from_second(sent).unwrap().to_string().into();
         // SQS may deliver a message twice.
         (0..2).for_each(|_| fake.account().queue.send(&event));
     }
     let found = notices(&fake, &provider).await;
     let deadlines: Vec<_> = found.iter().map(|it| it.deadline.unwrap().seconds()).collect();
-    assert_eq!(deadlines, [sent + 120, sent + 120, 4_102_444_800, sent]);
+    assert_eq!(deadlines, [sent + 120, sent + 120, sent + 1800, sent]);
     let expected: Vec<_> = ids.into_iter().zip([false, false, false, true]).collect();
     assert_eq!(summary(&fake, &provider).await, expected);
 }
@@ -138,6 +146,45 @@ async fn maintenance_that_is_called_off_stays_withdrawn() {
     for events in [&[closed, resolved, one_of_two][..], &originals[..]] {
         events.iter().for_each(|event| fake.account().queue.send(event));
         assert_eq!(summary(&fake, &provider).await, [(ids[2].clone(), false)]);
+    }
+}
+
+#[tokio::test]
+async fn maintenance_that_is_far_off_is_drift_and_no_interruption() {
+    let (fake, provider, ids) = with_web(2).await;
+    fake.account().queue.send(retirement_at(&ids[1], 4_102_444_800));
+    assert_eq!(notices(&fake, &provider).await, []);
+    let reads = fake.calls(DESCRIBE).len();
+    for _ in 0..5 {
+        read(&provider, "web").await;
+    }
+    assert!(fake.calls(DESCRIBE).len() <= reads + 1, "the group still counts as at rest");
+
+    let drifts = provider.cloud.drifted(&"web".into()).await.unwrap();
+    let [drift] = &drifts[..] else { panic!("{drifts:?}") };
+    assert!(drift.instance.ends_with(&ids[1]));
+    assert_eq!(drift.why, "AWS has scheduled maintenance of the instance for 2100-01-01T00:00:00Z");
+
+    fake.account().queue.send(state_change(&ids[1], "shutting-down"));
+    assert_eq!(summary(&fake, &provider).await, [(ids[1].clone(), true)], "it hides no notice");
+}
+
+#[tokio::test]
+async fn the_latest_update_says_when_maintenance_starts() {
+    let (fake, provider, ids) = with_web(1).await;
+    let now = Timestamp::now().as_second();
+    let update = |age: i64, starts_in: i64| {
+        let mut event = retirement_at(&ids[0], now + starts_in);
+        event["time"] = Timestamp::from_second(now - age).unwrap().to_string().into();
+        event
+    };
+    let (first, put_off, advanced) = (update(30, 900), update(20, 86_400), update(10, 1800));
+    for (event, start) in
+        [(&first, Some(900)), (&put_off, None), (&first, None), (&advanced, Some(1800))]
+    {
+        fake.account().queue.send(event);
+        let deadline = notices(&fake, &provider).await.pop().and_then(|it| it.deadline);
+        assert_eq!(deadline.map(|it| it.seconds() - now), start);
     }
 }
 

@@ -208,17 +208,15 @@ async fn names_of_types_agree_with_ec2(moto: &Moto) {
     let listed = listed.unwrap().instance_types.unwrap();
     let (fake, provider) = Fake::with_web(0).await;
     fake.account().denied.push("DescribeInstanceTypes");
-    let mut known = 0;
     for info in &listed {
         let name = info.instance_type().unwrap().as_str();
         fake.web().extra = mixed_policy(&[name], "");
-        let Some(template) = provider.cloud.template(&"web".into()).await.unwrap() else {
-            continue;
-        };
-        let Node { capacity, labels, .. } = template.node;
+        let template = provider.cloud.template(&"web".into()).await.unwrap();
+        let Node { capacity, labels, .. } = template.expect(name).node;
         let cpus = info.v_cpu_info().unwrap().default_v_cpus.unwrap();
-        let is_arm =
-            info.processor_info().unwrap().supported_architectures()[0].as_str() == "arm64";
+        let is_arm = info.processor_info().unwrap().supported_architectures()[0]
+            .as_str()
+            .starts_with("arm64");
         let gpus = info.gpu_info().map(|it| it.gpus()).unwrap_or_default().iter();
         let gpus: i32 =
             gpus.filter(|it| it.manufacturer() == Some("NVIDIA")).flat_map(|it| it.count).sum();
@@ -233,10 +231,8 @@ async fn names_of_types_agree_with_ec2(moto: &Moto) {
         );
         let mib = info.memory_info().unwrap().size_in_mib.unwrap();
         assert!((mib * 97 / 100..=mib).contains(&(capacity.memory >> 20)), "{name}: {capacity}");
-        known += 1;
     }
-    println!("the names of {known} of {} types give their sizes", listed.len());
-    assert!(known * 4 > listed.len() * 3);
+    assert!(listed.len() > 1000, "moto lists only {} types", listed.len());
 }
 
 async fn notices_come_through_sqs(moto: &Moto) {

@@ -168,5 +168,5 @@ async fn an_account_at_other_endpoints_does_not_ask_the_public_price_list() {
     let settings = ProviderSettings { cloud_config, env, ..settings(&["0:9:web"]) };
     let checks = Factory.build(&settings).await.unwrap().cloud.check_access(<_>::default()).await;
     let check = checks.into_iter().find(|check| check.right == "pricing:GetProducts").unwrap();
-    assert!(check.result.unwrap_err().message.contains("not that of the service pricing"));
+    assert!(check.result.unwrap_err().message.contains("add a ServiceOverride for pricing"));
 }

@@ -32,6 +32,8 @@ pub struct Group {
     pub instances: Vec<(String, &'static str)>,
     /// By instance: the elements that say how it was launched.
     pub origins: BTreeMap<String, String>,
+    /// By instance: the image that EC2 says it runs.
+    pub images: BTreeMap<String, String>,
     pub template: Template,
     /// The status of each instance refresh.
     pub refreshes: Vec<&'static str>,
@@ -54,6 +56,8 @@ pub struct Template {
     pub version: &'static str,
     pub default: u32,
     pub latest: u32,
+    /// What its image stands for, if that is a Systems Manager parameter.
+    pub parameter: Option<&'static str>,
     /// More elements for each version's data.
     pub data: String,
 }

@@ -28,6 +28,9 @@ pub const RESIZE: &str = "SetDesiredCapacity";
 pub const TERMINATE: &str = "TerminateInstanceInAutoScalingGroup";
 pub const REFRESHES: &str = "DescribeInstanceRefreshes";
 pub const VERSIONS: &str = "DescribeLaunchTemplateVersions";
+pub const INSTANCES: &str = "DescribeInstances";
+/// Not an action of its own: EC2 needs this right to resolve a launch template's image.
+pub const PARAMETERS: &str = "GetParameters";
 pub const PRODUCTS: &str = "GetProducts";
 pub const SPOT_HISTORY: &str = "DescribeSpotPriceHistory";
 pub const RECEIVE: &str = "ReceiveMessage";
@@ -105,7 +108,15 @@ impl Fake {
     }
 
     pub fn on_every(&self, action: &str, mut handler: impl FnMut(&Call) -> Reply + Send + 'static) {
-        let handler: Handler = Box::new(move |_, call| Some(handler(call)));
+        self.on_every_or_never(action, move |call| Some(handler(call)));
+    }
+
+    pub fn on_every_or_never(
+        &self,
+        action: &str,
+        mut handler: impl FnMut(&Call) -> Option<Reply> + Send + 'static,
+    ) {
+        let handler: Handler = Box::new(move |_, call| handler(call));
         self.server.lock().always.insert(action.to_owned(), handler);
     }
 }
@@ -115,16 +126,19 @@ async fn serve(
     uri: Uri,
     headers: HeaderMap,
     body: String,
-) -> (StatusCode, String) {
+) -> (StatusCode, HeaderMap, String) {
     let json: Value = serde_json::from_str(&body).unwrap_or_default();
     let form = format!("/?{}", if json.is_null() { &body } else { "" }).parse().unwrap();
     let Query::<BTreeMap<String, String>>(fields) = Query::try_from_uri(&form).unwrap();
     let target = headers.get("x-amz-target").and_then(|it| it.to_str().ok()?.rsplit('.').next());
     let action =
         fields.get("Action").map(String::as_str).or(target).unwrap_or(uri.path()).to_owned();
+    // Instance metadata says how long its token lasts by repeating what was asked for.
+    let lifetime = headers.iter().filter(|(name, _)| name.as_str().ends_with("-token-ttl-seconds"));
+    let repeated = lifetime.map(|(name, value)| (name.clone(), value.clone())).collect();
     let reply = server.lock().answer(&Call { action, fields, json, headers });
     match reply {
-        Some((status, body)) => (StatusCode::from_u16(status).unwrap(), body),
+        Some((status, body)) => (StatusCode::from_u16(status).unwrap(), repeated, body),
         None => std::future::pending().await,
     }
 }

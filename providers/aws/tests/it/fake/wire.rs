@@ -4,8 +4,8 @@ use bellows_testkit::conformance::Fault;
 
 use super::account::{Account, Activity, Group, Template};
 use super::{
-    ACTIVITIES, Call, DESCRIBE, PRODUCTS, RECEIVE, REFRESHES, RESIZE, SPOT_HISTORY, TERMINATE,
-    VERSIONS,
+    ACTIVITIES, Call, DESCRIBE, INSTANCES, PARAMETERS, PRODUCTS, RECEIVE, REFRESHES, RESIZE,
+    SPOT_HISTORY, TERMINATE, VERSIONS,
 };
 
 /// A status and a body.
@@ -34,6 +34,11 @@ pub fn error(status: u16, code: &str, message: &str) -> Reply {
     (status, xml("ErrorResponse", xml("Error", xml("Code", code) + &xml("Message", message))))
 }
 
+fn ec2_error(status: u16, code: &str, message: &str) -> Reply {
+    let error = xml("Code", code) + &xml("Message", message);
+    (status, xml("Response", xml("Errors", xml("Error", error))))
+}
+
 pub fn json_error(status: u16, code: &str) -> Reply {
     (status, serde_json::json!({"__type": code, "message": "injected"}).to_string())
 }
@@ -58,8 +63,7 @@ impl Call {
         if signature.contains("/autoscaling/") {
             error(403, "AccessDenied", MESSAGE)
         } else if signature.contains("/ec2/") {
-            let error = xml("Code", "UnauthorizedOperation") + &xml("Message", MESSAGE);
-            (403, xml("Response", xml("Errors", xml("Error", error))))
+            ec2_error(403, "UnauthorizedOperation", MESSAGE)
         } else {
             let body = serde_json::json!({"__type": "AccessDeniedException", "message": MESSAGE});
             (if signature.contains("/pricing/") { 400 } else { 403 }, body.to_string())
@@ -123,6 +127,7 @@ impl Account {
             }
             "DescribeLaunchConfigurations" => call.page("LaunchConfigurations", Vec::new()),
             VERSIONS => self.describe_version(call),
+            INSTANCES => self.describe_images_of_instances(call),
             PRODUCTS => self.get_products(call),
             SPOT_HISTORY => self.spot_history(call),
             "GetQueueUrl" | RECEIVE | "DeleteMessage" => self.queue.answer(call),
@@ -148,14 +153,37 @@ impl Account {
 
     fn describe_version(&self, call: &Call) -> Reply {
         let mut templates = self.groups.values().map(|group| &group.template);
-        let template = templates.find(|it| it.id == call.fields["LaunchTemplateId"]).unwrap();
+        let Some(template) = templates.find(|it| it.id == call.fields["LaunchTemplateId"]) else {
+            return ec2_error(400, "InvalidLaunchTemplateId.NotFound", "It does not exist");
+        };
         let number = xml("versionNumber", template.number(&call.fields["LaunchTemplateVersion.1"]));
-        let mut data = xml("imageId", "ami-1") + &template.data;
+        let resolves = call.fields.get("ResolveAlias").is_some_and(|it| it == "true");
+        let image = match template.parameter {
+            None => "ami-1",
+            Some(_) if !resolves => "resolve:ssm:/golden",
+            Some(_) if self.denied.contains(&PARAMETERS) => return call.denial(),
+            Some(image) => image,
+        };
+        let mut data = xml("imageId", image) + &template.data;
         if !data.contains("<instanceType>") && !data.contains("<instanceRequirements>") {
             data += &xml("instanceType", "m5.large");
         }
         let version = xml("item", number + &xml("launchTemplateData", data));
         ec2_reply(&call.action, &xml("launchTemplateVersionSet", version))
+    }
+
+    /// One reservation a page.
+    fn describe_images_of_instances(&self, call: &Call) -> Reply {
+        assert_eq!(call.fields["Filter.1.Name"], "tag:aws:autoscaling:groupName");
+        let images = &self.groups[&call.fields["Filter.1.Value.1"]].images;
+        let at = call.fields.get("NextToken").map_or(0, |token| token.parse().unwrap());
+        let reservation = images.iter().nth(at).map(|(id, image)| {
+            let instance = xml("item", xml("instanceId", id) + &xml("imageId", image));
+            xml("item", xml("instancesSet", instance))
+        });
+        let more = (at + 1 < images.len()).then(|| xml("nextToken", at + 1));
+        let page = xml("reservationSet", reservation.unwrap_or_default());
+        ec2_reply(&call.action, &(page + &more.unwrap_or_default()))
     }
 
     fn describe_instances(&self, call: &Call) -> Reply {
