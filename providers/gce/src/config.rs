@@ -77,9 +77,14 @@ impl Config {
         let token_url = match file.text("token-url").as_deref() {
             // The cloud controller's way to ask for the default credentials.
             Some("nil") => None,
-            _ => file.url("token-url")?,
+            // Cluster Autoscaler takes plain HTTP here too.
+            _ => file.parsed("token-url", "an https or http URL", |text| {
+                Url::parse(text).ok().filter(|url| ["https", "http"].contains(&url.scheme()))
+            })?,
         };
-        let endpoint = file.url("api-endpoint")?;
+        let private = "an https URL (or http on the loopback address)";
+        let endpoint =
+            file.parsed("api-endpoint", private, |text| Url::parse(text).ok().filter(is_private))?;
         let origin = |url: &Url| url.origin().ascii_serialization();
         // Whatever stands in for Google's Compute API is asked for prices too, and Google is not.
         let is_googles = |url: &Url| url.domain().is_some_and(|it| it.ends_with(".googleapis.com"));
@@ -100,6 +105,12 @@ impl Config {
             user_agent: settings.user_agent.clone(),
         })
     }
+}
+
+/// Whether a token that is sent there cannot be read on the way.
+pub fn is_private(url: &Url) -> bool {
+    let loopback = matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
+    url.scheme() == "https" || url.scheme() == "http" && loopback
 }
 
 /// The file's `[global]` sections.
@@ -155,15 +166,5 @@ impl Global {
             let ends_well = text.ends_with(|c: char| c.is_ascii_alphanumeric());
             (is_plain(text) && ends_well && text == text.to_lowercase()).then(|| text.to_owned())
         })
-    }
-
-    /// A URL that a token may be sent to.
-    fn url(&self, key: &str) -> Result<Option<Url>, ProviderError> {
-        let is_private = |url: &Url| {
-            let loopback = matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
-            url.scheme() == "https" || url.scheme() == "http" && loopback
-        };
-        let expected = "an https URL (or http on the loopback address)";
-        self.parsed(key, expected, |text| Url::parse(text).ok().filter(is_private))
     }
 }

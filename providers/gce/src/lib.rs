@@ -43,6 +43,11 @@ impl ProviderFactory for Factory {
     async fn build(&self, settings: &ProviderSettings) -> Result<Provider, ProviderError> {
         let selection = Selection::parse(settings)?;
         let config = Config::load(settings)?;
+        if config.token_service.as_ref().is_some_and(|it| !config::is_private(&it.url)) {
+            tracing::warn!(
+                "token-url in --cloud-config is plain http, so tokens travel unencrypted: use https"
+            );
+        }
         let api = Api::new(&config).await?;
         let cloud = Arc::new(InstanceGroups::new(api, selection, config));
         let ignored_labels = [template::DISK_ZONE_LABEL];

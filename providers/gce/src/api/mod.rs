@@ -141,7 +141,7 @@ impl Api {
             Err(error) => describe(error),
         };
         Err(ProviderError::unavailable(format!(
-            "--cloud-config gives no {key}, and the metadata server did not tell: {why}"
+            "--cloud-config gives no {key}, and the metadata server did not give it: {why}"
         )))
     }
 
@@ -263,6 +263,6 @@ async fn call<T>(
 async fn in_time<T>(
     work: impl Future<Output = Result<T, ProviderError>>,
 ) -> Result<T, ProviderError> {
-    let late = |_| Err(ProviderError::unavailable("there was no answer in time"));
+    let late = |_| Err(ProviderError::unavailable("the request timed out"));
     tokio::time::timeout(CALL_TIMEOUT, work).await.unwrap_or_else(late)
 }

@@ -26,7 +26,9 @@ impl Api {
         let body = ResizeRequest::new().set_name(name).set_resize_by(by);
         let request = on_group!(self.named(self.resize_requests.insert()), group).set_body(body);
         let sent = self.write(&group.zone, |id| request.clone().set_request_id(id).send()).await;
-        sent.map_err(|error| during(format!("asking for {by} at once in {}", group.name), error))
+        sent.map_err(|error| {
+            during(format!("making a resize request for {by} instances in {}", group.name), error)
+        })
     }
 
     /// Only a request that is accepted can be cancelled.

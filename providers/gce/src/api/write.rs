@@ -86,7 +86,7 @@ impl Api {
     async fn outcome(&self, zone: &Zone, operation: Operation) -> Result<(), ProviderError> {
         let done = timeout(OPERATION_TIMEOUT, self.finished(zone, operation)).await;
         error::from_operation(&done.map_err(|_| {
-            ProviderError::unavailable("the operation was accepted, but is not known to be done")
+            ProviderError::unavailable("Compute Engine accepted the operation, but it was not seen to finish: check the permission compute.zoneOperations.get")
         })?)
     }
 

@@ -1,9 +1,9 @@
 //! The instances that were made from a template which their group no longer has.
 
 use bellows_core::provider::{Drift, ProviderError};
-use google_cloud_compute_v1::model::InstanceGroupManager;
 use google_cloud_compute_v1::model::instance_group_manager_update_policy::Type;
 use google_cloud_compute_v1::model::managed_instance::CurrentAction;
+use google_cloud_compute_v1::model::{InstanceGroupManager, ManagedInstance};
 
 use crate::api::Api;
 use crate::instance;
@@ -24,6 +24,9 @@ pub async fn find(
     let Some(current) = templates(&manager).filter(|_| may_have_drifted(&manager)) else {
         return Ok(Vec::new());
     };
+    if instances.iter().any(is_being_updated) {
+        return Ok(Vec::new());
+    }
     let at_rest = instances
         .iter()
         .filter(|it| it.current_action == Some(CurrentAction::None) && !instance::is_standby(it));
@@ -44,6 +47,15 @@ fn may_have_drifted(manager: &InstanceGroupManager) -> bool {
     let target = manager.status.as_ref().and_then(|it| it.version_target.as_ref());
     manager.update_policy.as_ref().is_none_or(|it| it.r#type != Some(Type::Proactive))
         && target.is_none_or(|it| it.is_reached != Some(true))
+}
+
+/// Someone can also have an opportunistic group update its instances, which looks just like a repair.
+/// One that keeps failing, as in a stockout, must not hold up the rest for ever.
+fn is_being_updated(listed: &ManagedInstance) -> bool {
+    use CurrentAction::{Recreating, Refreshing, Restarting};
+    let errors = listed.last_attempt.as_ref().and_then(|it| it.errors.as_ref());
+    matches!(listed.current_action, Some(Recreating | Refreshing | Restarting))
+        && errors.is_none_or(|it| it.errors.is_empty())
 }
 
 /// All of the group's templates, of which a canary has two. `None` if one is not understood.

@@ -141,7 +141,9 @@ impl Group {
         let mut state = self.state.lock();
         state.options = options;
         if state.warnings != warnings {
-            warnings.iter().for_each(|why| tracing::warn!("kube-env of {}: {why}", self.name.name));
+            warnings.iter().for_each(|why| {
+                tracing::warn!("the kube-env of instance group {}: {why}", self.name.name)
+            });
             state.warnings = warnings;
         }
     }

@@ -71,7 +71,9 @@ impl InstanceGroups {
         let members = group.members(&self.api, &manager, self.config.min_refresh_wait).await?;
         let options = self.options(&group, &manager).await;
         // The options may protect nodes that the defaults would remove.
-        let unknown = options.is_none().then(|| "its options could not be read yet".to_owned());
+        let unknown = options.is_none().then(|| {
+            "the autoscaling options in its instance template could not be read yet".to_owned()
+        });
         let holds = unknown.into_iter().chain(group.hold(&manager, &members));
         Ok(NodeGroup {
             min_size: group.limits.min,
@@ -87,7 +89,7 @@ impl InstanceGroups {
 
     /// A group whose template cannot be read scales all the same. `None` while that may yet pass.
     async fn options(&self, group: &Group, manager: &InstanceGroupManager) -> Option<GroupOptions> {
-        let late = |_| Err(ProviderError::unavailable("the template was not read in time"));
+        let late = |_| Err(ProviderError::unavailable("reading its instance template timed out"));
         let model = timeout(OPTIONS_TIMEOUT, self.model(manager)).await.unwrap_or_else(late);
         let (options, warnings) = match model.map(|model| template::kube_env(manager, &model)) {
             Ok(Ok(env)) => {
@@ -163,7 +165,12 @@ impl CloudProvider for InstanceGroups {
         let ((model, machine), group) = (self.machine(&known).await?, &known.group);
         let built = template::kube_env(&known.manager, &model)
             .and_then(|env| template::build(&group.name.zone.name, &model, &machine, &env));
-        let bad = |why| ProviderError::config(format!("kube-env of {}: {why}", group.name.name));
+        let bad = |why| {
+            ProviderError::config(format!(
+                "the kube-env of instance group {}: {why}",
+                group.name.name
+            ))
+        };
         built.map(Some).map_err(bad)
     }
 

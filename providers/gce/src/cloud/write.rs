@@ -60,7 +60,7 @@ impl Writing<'_> {
         let fits = live.size.checked_add(delta).is_some_and(|size| size <= *max);
         let Some(count) = i32::try_from(delta).ok().filter(|count| *count > 0 && fits) else {
             let why =
-                format!("{} + {delta} is not an increase within the maximum of {max}", live.size);
+                format!("cannot grow by {delta}: its size is {} and its maximum {max}", live.size);
             return Err(self.refusal(why));
         };
         // A failed request is the record of its failure until now.
@@ -79,7 +79,10 @@ impl Writing<'_> {
             self.0.dismiss([name.clone()]);
             ended.push(name);
             if error.kind == ErrorKind::Refused {
-                tracing::warn!("adding instances one by one instead: {error}");
+                tracing::warn!(
+                    "the resize request was refused, so the instances are added in the usual way \
+                     and only some may come: {error}"
+                );
                 result = self.create(api, live, delta).await;
             }
         }
@@ -92,9 +95,10 @@ impl Writing<'_> {
         let group = &self.0.name;
         let base = live.manager.base_instance_name.as_deref().unwrap_or(&group.name);
         let names = new_names(base, &live.members.instances, delta as usize)
-            .ok_or_else(|| self.refusal(format!("{delta} more names could not be found")))?;
+            .ok_or_else(|| self.refusal(format!("could not find {delta} unused instance names")))?;
         let created = api.create(group, &names).await;
-        created.map_err(|error| during(format!("adding {delta} to {}", group.name), error))
+        created
+            .map_err(|error| during(format!("adding {delta} instances to {}", group.name), error))
     }
 
     pub async fn decrease(&self, api: &Api, live: &Live, delta: u32) -> Result<(), ProviderError> {
@@ -104,11 +108,13 @@ impl Writing<'_> {
         let size = live.manager.target_size.and_then(|size| size.checked_sub_unsigned(delta));
         let Some(size) = size.filter(|size| *size >= 0 && (1..=unmade).contains(&delta)) else {
             return Err(
-                self.refusal(format!("{delta} cannot be withdrawn: {unmade} have no instance"))
+                self.refusal(format!("cannot lower its target size by {delta}: only {unmade} instances are yet to be created"))
             );
         };
         let resized = api.resize(&self.0.name, size).await;
-        resized.map_err(|error| during(format!("lowering {} to {size}", self.0.name.name), error))
+        resized.map_err(|error| {
+            during(format!("lowering the target size of {} to {size}", self.0.name.name), error)
+        })
     }
 
     /// Deletes those of the named instances that are members, and not yet going.

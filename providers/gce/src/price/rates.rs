@@ -1,4 +1,7 @@
 //! The catalog as a table. No field of a SKU says what it prices, so its description must.
+//!
+//! Google does not document the wording. It follows what open-source readers of the catalog match,
+//! and a machine with a part that matches nothing gets an estimate instead of a wrong price.
 
 use std::collections::HashMap;
 

@@ -3,7 +3,7 @@
 //! It also holds the kubelet's key, so no error quotes it beyond the setting at fault.
 
 use bellows_core::provider::GroupOptions;
-use bellows_core::{Effect, Resources, Taint};
+use bellows_core::{Effect, Labels, Resources, Taint};
 use serde::Deserialize;
 use serde_saphyr::DuplicateKeyPolicy;
 
@@ -19,14 +19,14 @@ pub struct KubeEnv {
 /// A label with this prefix declares the extended resource that the rest of its key names.
 const RESOURCE_LABEL_PREFIX: &str = "clusterautoscaler-nodetemplate-resources.";
 
-type Pairs<'a> = Result<Vec<(&'a str, &'a str)>, String>;
-
 impl KubeEnv {
     pub fn parse(text: &str) -> Result<Self, String> {
         // The scripts that write it append, and may so give a name twice.
         let options = serde_saphyr::options! { duplicate_keys: DuplicateKeyPolicy::LastWins };
         let parsed: Result<Option<Self>, _> = serde_saphyr::from_str_with_options(text, options);
-        parsed.map(Option::unwrap_or_default).map_err(|_| "it is not a YAML map of text".to_owned())
+        parsed
+            .map(Option::unwrap_or_default)
+            .map_err(|_| "it is not a YAML map of strings".to_owned())
     }
 
     /// One setting of `AUTOSCALER_ENV_VARS`, which is `name=value;name=value`.
@@ -37,28 +37,23 @@ impl KubeEnv {
     }
 
     /// A setting whose value is `key=value,key=value`.
-    pub fn list(&self, name: &str) -> Pairs<'_> {
-        pairs(name, self.get(name))
+    pub fn list(&self, name: &str) -> Vec<(&str, &str)> {
+        items(self.get(name)).filter_map(|item| item.split_once('=')).collect()
     }
 
-    pub fn labels(&self) -> Pairs<'_> {
-        pairs("node_labels", self.get("node_labels").or(self.node_labels.as_deref()))
+    pub fn labels(&self, faults: &mut Vec<String>) -> Labels {
+        let labels = items(self.get("node_labels").or(self.node_labels.as_deref()));
+        read_all(labels, ("node_labels", "key=value"), faults, |text| text.split_once('='))
     }
 
-    pub fn taints(&self) -> Result<Vec<Taint>, String> {
-        let read = |text: &str| {
-            let parts = text.rsplit_once(':').map(|(rest, name)| (rest, Effect::from_name(name)));
-            match parts {
-                None | Some((_, Effect::Unknown(_))) => {
-                    Err(format!("node_taints: {text:?} is not like key=value:NoSchedule"))
-                }
-                Some((rest, effect)) => {
-                    let (key, value) = rest.split_once('=').unwrap_or((rest, ""));
-                    Ok(Taint::new(key, value, effect))
-                }
-            }
-        };
-        items(self.get("node_taints").or(self.node_taints.as_deref())).map(read).collect()
+    pub fn taints(&self, faults: &mut Vec<String>) -> Vec<Taint> {
+        let taints = items(self.get("node_taints").or(self.node_taints.as_deref()));
+        read_all(taints, ("node_taints", "key=value:NoSchedule"), faults, |text| {
+            let (rest, effect) = text.rsplit_once(':')?;
+            let (key, value) = rest.split_once('=').unwrap_or((rest, ""));
+            let effect = Effect::from_name(effect);
+            (!matches!(effect, Effect::Unknown(_))).then(|| Taint::new(key, value, effect))
+        })
     }
 
     /// What the kubelet keeps, if that is given.
@@ -85,7 +80,7 @@ impl KubeEnv {
     pub fn local_ssd_count(&self, faults: &mut Vec<String>) -> u8 {
         const NAME: &str = "ephemeral_storage_local_ssd_count";
         self.get(NAME).map_or(Ok(0), str::parse).unwrap_or_else(|_| {
-            faults.push(format!("{NAME} is ignored: it must be a small whole number"));
+            faults.push(format!("ignoring {NAME}: write a whole number up to 255"));
             0
         })
     }
@@ -95,9 +90,12 @@ impl KubeEnv {
         let mut options = GroupOptions::default();
         let faults = items(self.get("autoscaling_options")).filter_map(|item| {
             let (key, value) = item.split_once('=').unwrap_or((item, ""));
-            options.set(key, value).err()
+            let problem = options.set(key, value).err()?;
+            Some(format!("ignoring a part of autoscaling_options: {problem}"))
         });
         let mut faults = faults.collect();
+        self.labels(&mut faults);
+        self.taints(&mut faults);
         self.kube_reserved(&mut faults);
         self.add_extended_resources(&mut Resources::default(), &mut faults);
         self.local_ssd_count(&mut faults);
@@ -109,11 +107,20 @@ fn items(list: Option<&str>) -> impl Iterator<Item = &str> {
     list.unwrap_or_default().split(',').map(str::trim).filter(|item| !item.is_empty())
 }
 
-fn pairs<'a>(name: &str, list: Option<&'a str>) -> Pairs<'a> {
-    let split = |item: &'a str| {
-        item.split_once('=').ok_or_else(|| format!("{name}: {item:?} is not like key=value"))
+/// Skips an item of the setting that is not like the example, and adds it to `faults`.
+fn read_all<'a, T, All: FromIterator<T>>(
+    items: impl Iterator<Item = &'a str>,
+    (setting, example): (&str, &str),
+    faults: &mut Vec<String>,
+    mut read: impl FnMut(&'a str) -> Option<T>,
+) -> All {
+    let read_or_note = |item: &'a str| {
+        read(item).or_else(|| {
+            faults.push(format!("ignoring {item:?} in {setting}: write it like {example}"));
+            None
+        })
     };
-    items(list).map(split).collect()
+    items.filter_map(read_or_note).collect()
 }
 
 /// Sets each `name=amount`, and skips one that is wrong, as Cluster Autoscaler does.
@@ -123,10 +130,8 @@ fn set_all<'a>(
     items: impl Iterator<Item = &'a str>,
     faults: &mut Vec<String>,
 ) {
-    for item in items {
-        let pair = item.split_once('=').filter(|(_, amount)| !amount.starts_with('-'));
-        if pair.is_none_or(|(name, amount)| resources.set_quantity(name, amount).is_err()) {
-            faults.push(format!("{setting}: {item:?} is ignored: it is not like memory=1Gi"));
-        }
-    }
+    read_all(items, (setting, "memory=1Gi"), faults, |item| {
+        let (name, amount) = item.split_once('=').filter(|(_, amount)| !amount.starts_with('-'))?;
+        resources.set_quantity(name, amount).ok()
+    })
 }

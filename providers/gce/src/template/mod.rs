@@ -7,7 +7,7 @@ mod overhead;
 
 use bellows_core::devices::DevicePool;
 use bellows_core::provider::Template;
-use bellows_core::{Labels, Resources, keys, quantity};
+use bellows_core::{Resources, keys, quantity};
 use google_cloud_compute_v1::model::{
     InstanceGroupManager, InstanceProperties, MachineType, machine_type,
 };
@@ -64,10 +64,11 @@ pub fn build(
         ("windows", _) => Image::Windows,
         ("linux", Some("ubuntu" | "ubuntu_containerd")) => Image::Ubuntu,
         ("linux", _) => Image::Cos { arm: arch == "arm64" },
+        // Cluster Autoscaler refuses it too. A guess could buy Windows nodes for Linux pods.
         _ => return Err(format!("os is {os:?}, and must be linux or windows")),
     };
 
-    let mut labels: Labels = env.labels()?.into_iter().collect();
+    let mut labels = env.labels(&mut Vec::new());
     for (stable, beta, value) in [
         (keys::OS, "beta.kubernetes.io/os", os),
         (keys::ARCH, "beta.kubernetes.io/arch", arch),
@@ -91,7 +92,8 @@ pub fn build(
     capacity.set(keys::NVIDIA_GPU, if are_claimed { 0 } else { gpus });
     env.add_extended_resources(&mut capacity, &mut Vec::new());
 
-    let mut template = Template::new(labels, env.taints()?, capacity).with_kube_proxy();
+    let taints = env.taints(&mut Vec::new());
+    let mut template = Template::new(labels, taints, capacity).with_kube_proxy();
     template.node.allocatable = allocatable(&template.node.capacity, env);
     if are_claimed && gpus > 0 {
         let pool = DevicePool::of_gpus("gpu.nvidia.com", gpus.min(MOST_GPUS) as usize);
@@ -116,7 +118,7 @@ fn ephemeral_storage(properties: &InstanceProperties, env: &KubeEnv, image: Imag
 fn allocatable(capacity: &Resources, env: &KubeEnv) -> Resources {
     let mut allocatable = capacity.clone();
     let Some(reserved) = env.kube_reserved(&mut Vec::new()) else { return allocatable };
-    let thresholds = env.list("evictionHard").unwrap_or_default();
+    let thresholds = env.list("evictionHard");
     let threshold = |signal: &str, whole: i64| {
         let (_, text) = thresholds.iter().find(|(name, _)| *name == signal)?;
         match text.strip_suffix('%') {

@@ -24,6 +24,14 @@ fn check_needs_nothing_that_is_there_only_at_run_time() {
 }
 
 #[test]
+fn a_token_url_may_be_plain_http() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(file.path(), "[global]\ntoken-url = http://tokens.invalid/issue").unwrap();
+    let cloud_config = Some(file.path().into());
+    assert_eq!(Factory.check(&ProviderSettings { cloud_config, ..Default::default() }), Ok(()));
+}
+
+#[test]
 fn bad_groups_name_their_fault() {
     for (name, fault) in [
         ("workers", "write it like https://"),
@@ -67,7 +75,8 @@ fn bad_flags_and_files_name_their_fault() {
         ("[global]\nproject-id = Shop", ":2: project-id: must be lower-case"),
         ("[global]\n\nlocal-zone = us-east1-b.", ":3: local-zone: must be"),
         ("[global]\nproject-id = \"a\ntoken-body = hush\"", ":2: project-id: has an open quote"),
-        ("[global]\ntoken-url = http://me:hush@t.invalid", ":2: token-url: must be an https URL"),
+        ("[global]\ntoken-url = ftp://me:hush@t.invalid", ":2: token-url: must be an https or"),
+        ("[global]\napi-endpoint = http://me:hush@t.invalid", ":2: api-endpoint: must be an https"),
     ] {
         // As PowerShell saves it.
         let windows = format!("\u{feff}{text}").replace('\n', "\r\n");

@@ -20,9 +20,9 @@ async fn an_instance_at_rest_drifts_unless_it_has_one_of_the_groups_templates() 
     assert_eq!(drifted(&gce, json!({})).await, [""; 0]);
     assert!(gce.requests("POST", "/listManagedInstances").is_empty());
 
-    if let [new, canary, going, recreated, _] = &mut gce.state().group("pool").instances[..] {
+    if let [new, canary, going, created, _] = &mut gce.state().group("pool").instances[..] {
         (new.template, canary.template) = (template_url("new"), template_url("canary"));
-        (going.action, recreated.action) = ("DELETING", "RECREATING");
+        (going.action, created.action) = ("DELETING", "VERIFYING");
     }
     let versions = json!({"versions": [
         {"instanceTemplate": template_url("canary"), "targetSize": {"fixed": 1}},
@@ -59,4 +59,16 @@ async fn a_proactive_update_is_left_to_the_group_even_if_it_began_after_the_last
     cloud.discover().await.unwrap();
     gce.state().group("pool").changes = update("PROACTIVE");
     assert_eq!(cloud.drifted(&pool()).await, Ok(Vec::new()));
+}
+
+#[tokio::test]
+async fn an_update_that_someone_started_is_waited_for_unless_it_keeps_failing() {
+    let gce = Harness::start(3).await;
+    let newer = || json!({"instanceTemplate": template_url("new")});
+    for action in ["RESTARTING", "REFRESHING", "RECREATING"] {
+        gce.state().group("pool").instances[0].action = action;
+        assert_eq!(drifted(&gce, newer()).await.len(), 0, "{action}");
+    }
+    gce.state().group("pool").instances[0].errors = vec!["ZONE_RESOURCE_POOL_EXHAUSTED"];
+    assert_eq!(drifted(&gce, newer()).await.len(), 2);
 }

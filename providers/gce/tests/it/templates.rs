@@ -146,8 +146,6 @@ async fn only_nvidias_accelerators_are_gpus() {
 async fn what_cannot_be_read_is_named() {
     let gce = Harness::start(0).await;
     for (properties, fault) in [
-        (vars("node_taints=a=b:Never"), "node_taints"),
-        (vars("node_labels=a"), "node_labels"),
         (vars("os=plan9"), "linux or windows"),
         (json!({"machineType": "e9-huge"}), "machine type e9-huge"),
     ] {
@@ -223,9 +221,12 @@ async fn a_bad_value_is_skipped_and_named_once() {
     let gce = Harness::start(0).await;
     let env = kube_env(
         "TWICE: a\nTWICE: b\nAUTOSCALER_ENV_VARS: kube_reserved=cpu=lots,memory=1Gi;arch=z80;\
-         extended_resources=a.io/x=some,a.io/y=-1,a.io/z=2;ephemeral_storage_local_ssd_count=many",
+         extended_resources=a.io/x=some,a.io/y=-1,a.io/z=2;ephemeral_storage_local_ssd_count=many;\
+         node_labels=lonely,team=shop;node_taints=a=b:Never,bare,c=d:NoExecute",
     );
-    let Node { allocatable: room, capacity, labels, .. } = node(&gce, env).await.unwrap();
+    let Node { allocatable: room, capacity, labels, taints, .. } = node(&gce, env).await.unwrap();
+    assert_eq!((labels.get("lonely"), labels.get("team")), (None, Some("shop")));
+    assert_eq!(Vec::from_iter(taints.iter().map(ToString::to_string)), ["c=d:NoExecute"]);
     assert_eq!((room.cpu, room.memory), (4000, MEMORY - GIB - 100 * MIB));
     assert_eq!(room.extended(), [("a.io/z".into(), 2)]);
     assert_eq!((capacity.ephemeral_storage, labels.get(keys::ARCH)), (DISK, Some("amd64")));
@@ -236,7 +237,8 @@ async fn a_bad_value_is_skipped_and_named_once() {
         read(&cloud).await.unwrap();
     })
     .await;
-    for fault in ["cpu=lots", "a.io/x=some", "a.io/y=-1", "ssd_count is ignored"] {
+    for fault in ["cpu=lots", "a.io/x=some", "a.io/y=-1", "ssd_count", "lonely", "b:Never", "bare"]
+    {
         let warnings = logs.lines().filter(|line| line.contains("WARN") && line.contains(fault));
         assert_eq!(warnings.count(), 1, "{fault}");
     }
