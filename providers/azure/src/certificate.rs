@@ -41,8 +41,8 @@ enum Fault {
     #[error("aadClientCertPassword (ARM_CLIENT_CERT_PASSWORD) does not open it")]
     Password,
     #[error(
-        "only PKCS#12 with SHA-1 and 3DES or RC2 can be read: convert it to PEM with \
-         `openssl pkcs12 -nodes -in FILE`"
+        "only PKCS#12 with SHA-1 and 3DES or RC2 can be read, and OpenSSL 3 writes AES: convert \
+         it to PEM with `openssl pkcs12 -nodes -in FILE`"
     )]
     Cipher,
     #[error("it needs an RSA private key of 2048 to 4096 bits, which in PEM is not encrypted")]
@@ -93,6 +93,7 @@ fn from_pem(bytes: &[u8]) -> Result<(Vec<u8>, Vec<Vec<u8>>), Fault> {
 
 fn unpack(bytes: &[u8], password: &str) -> Result<(Vec<u8>, Vec<Vec<u8>>), Fault> {
     let archive = PFX::parse(bytes).map_err(|_| Fault::Format)?;
+    // Cluster Autoscaler's parser, Go's x/crypto/pkcs12, has the same limits.
     if archive.mac_data.iter().any(|it| it.mac.digest_algorithm != AlgorithmIdentifier::Sha1) {
         return Err(Fault::Cipher);
     }

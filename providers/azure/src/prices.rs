@@ -178,7 +178,7 @@ impl Service {
             let link = Url::parse(&link).map_err(|error| ArmError::unavailable(&error))?;
             request = self.server.request(Method::GET, &link);
         }
-        Err(ArmError::new(ErrorKind::Unavailable, "the list has no end"))
+        Err(ArmError::new(ErrorKind::Unavailable, "the price list has too many pages"))
     }
 }
 

@@ -171,14 +171,14 @@ impl Draft {
             let parts = text.split_once(':');
             if parts.and_then(|(value, effect)| self.taint(&unescape(key), value, effect)).is_none()
             {
-                let why = format!("{text:?} is not like value:NoSchedule");
-                self.faults.push(format!("tag {TAG_PREFIX}taint_{key} is skipped: {why}"));
+                let why = format!("write {text:?} like VALUE:NoSchedule");
+                self.faults.push(format!("ignoring the tag {TAG_PREFIX}taint_{key}: {why}"));
             }
         }
         for (key, value) in tags(set, "resources_") {
             let name = key.replace('_', "/").replace("~2", "/");
             if let Err(why) = self.capacity.set_quantity(&name, value) {
-                self.faults.push(format!("tag {TAG_PREFIX}resources_{key} is skipped: {why}"));
+                self.faults.push(format!("ignoring the tag {TAG_PREFIX}resources_{key}: {why}"));
             }
         }
     }
@@ -202,8 +202,9 @@ impl Draft {
                 self.taint(key, value, effect)
             });
             if added.is_none() {
-                self.faults
-                    .push(format!("taint {text:?} is skipped: it is not like a=b:NoSchedule"));
+                self.faults.push(format!(
+                    "ignoring the taint {text:?}: write it like KEY=VALUE:NoSchedule"
+                ));
             }
         }
     }

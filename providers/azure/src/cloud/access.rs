@@ -1,16 +1,55 @@
 //! Tries each read, and asks Azure which writes the caller's roles allow.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bellows_core::provider::{AccessCheck, ProviderError};
 use futures::future::join_all;
+use tokio::time::{Instant, timeout};
 
+use super::group::Group;
 use super::{Azure, Member};
 use crate::arm::model::Permission;
 use crate::definition::Definition;
 
 const SETS: &str = "Microsoft.Compute/virtualMachineScaleSets";
 const POOLS: &str = "Microsoft.ContainerService/managedClusters/agentPools";
+/// How often the right to delete is asked about, and how long a reading of the group waits for that.
+const RIGHTS_INTERVAL: Duration = Duration::from_secs(5 * 60);
+const RIGHTS_PATIENCE: Duration = Duration::from_millis(1500);
+
+impl Group {
+    /// The actions that read it, resize it and delete its VMs.
+    fn actions(&self) -> [String; 3] {
+        let (kind, delete) =
+            if self.pool.is_some() { (POOLS, "deleteMachines") } else { (SETS, "delete") };
+        [format!("{kind}/read"), format!("{kind}/write"), format!("{kind}/{delete}/action")]
+    }
+
+    /// Finds a missing right to delete before a node is drained for nothing. Without a clear answer
+    /// the right is taken to be there, since Cluster Autoscaler needs no right to ask.
+    pub(super) async fn check_right_to_delete(&self, definition: &Definition) {
+        {
+            let (mut state, now) = (self.state.lock(), Instant::now());
+            if definition.capacity() == Some(0) || state.rights_due.is_some_and(|due| now < due) {
+                return;
+            }
+            state.rights_due = Some(now + RIGHTS_INTERVAL);
+        }
+        let answer = timeout(RIGHTS_PATIENCE, self.arm.permissions(definition.resource_id())).await;
+        let roles = answer.ok().and_then(Result::ok).unwrap_or_default();
+        let is_granted = |action: &str| roles.iter().any(|role| allows(role, action));
+        // The group has just been read, so a list that lacks even that right is not complete.
+        let [read, _, delete] = self.actions();
+        let denial = (is_granted(&read) && !is_granted(&delete))
+            .then(|| format!("no Azure role grants {delete} on it"));
+        let mut state = self.state.lock();
+        if let Some(why) = denial.as_ref().filter(|_| state.denied.is_none()) {
+            tracing::warn!("node group {} is not scaled down, because {why}", self.id);
+        }
+        state.denied = denial;
+    }
+}
 
 impl Azure {
     /// One outcome for each right. Drift needs no right of its own.
@@ -45,11 +84,9 @@ impl Azure {
         &self,
         Member { group, .. }: &Member,
     ) -> (Vec<AccessCheck>, Option<Arc<Definition>>) {
-        let (kind, delete) =
-            if group.pool.is_some() { (POOLS, "deleteMachines") } else { (SETS, "delete") };
+        let [read_action, writes @ ..] = group.actions();
         let read = group.read_definition().await;
-        let mut checks =
-            vec![AccessCheck::required(format!("{kind}/read"), read.clone().map(drop))];
+        let mut checks = vec![AccessCheck::required(read_action, read.clone().map(drop))];
         let Ok(definition) = read else { return (checks, None) };
 
         checks.push(match group.capacity(&definition) {
@@ -63,7 +100,7 @@ impl Azure {
         });
         match self.arm.permissions(definition.resource_id()).await {
             Ok(roles) => {
-                for action in [format!("{kind}/write"), format!("{kind}/{delete}/action")] {
+                for action in writes {
                     let denied =
                         ProviderError::refused(format!("no role grants it on {}", group.id));
                     let granted = roles.iter().any(|role| allows(role, &action));

@@ -127,12 +127,23 @@ impl Group {
             match self.send_delete(names).await {
                 Ok(again) => outcome = self.arm.outcome(again).await,
                 Err(error) => {
-                    tracing::warn!("deleting VMs of {} again: {}", self.id, error.message)
+                    tracing::warn!(
+                        "another operation cancelled the deletion of VMs of {}, and repeating it \
+                         failed: {}",
+                        self.id,
+                        error.message
+                    )
                 }
             }
         }
         if let Outcome::Failed(error) = outcome {
-            tracing::warn!("deleting VMs of {} failed: {} {}", self.id, error.code, error.message);
+            tracing::warn!(
+                "Azure could not delete the VMs {} of {}: {} {}",
+                names.join(", "),
+                self.id,
+                error.code,
+                error.message
+            );
         }
         let mut state = self.state.lock();
         state.invalidate();

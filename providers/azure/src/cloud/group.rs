@@ -70,6 +70,9 @@ pub struct State {
     pub failure: Option<Failure>,
     /// Until when, and why, the refusal of a deletion is taken to stand.
     pub refused: Option<(Instant, String)>,
+    /// Why the caller's roles do not let it delete VMs, and when to ask about that again.
+    pub denied: Option<String>,
+    pub rights_due: Option<Instant>,
     faults: Vec<String>,
 }
 
@@ -128,8 +131,9 @@ impl Group {
         limits: Limits,
     ) -> Result<NodeGroup, ProviderError> {
         let definition = self.recent_definition(listed).await?;
-        let vms = self.recent_vms(&definition).await?;
-        let reading = self.reading(definition, &vms)?;
+        let (vms, ()) =
+            tokio::join!(self.recent_vms(&definition), self.check_right_to_delete(&definition));
+        let reading = self.reading(definition, &vms?)?;
 
         let (options, faults) = template::options(&reading.definition);
         let mut state = self.state.lock();
@@ -145,7 +149,8 @@ impl Group {
         state.unshown.take_if(|unshown| *unshown <= reading.target);
         state.refused.take_if(|(until, _)| *until <= Instant::now());
         let busy = reading.is_busy_pool().then_some("AKS is running another operation on its pool");
-        let hold = state.refused.as_ref().map(|(_, why)| why.as_str()).or(busy);
+        let refused = state.refused.as_ref().map(|(_, why)| why.as_str());
+        let hold = state.denied.as_deref().or(refused).or(busy);
         Ok(NodeGroup {
             id: self.id.clone(),
             min_size: limits.min,

@@ -61,7 +61,7 @@ impl Group {
             || {
                 let max = limits.max;
                 self.refusal(format!(
-                    "{from} + {delta} is not an increase within the maximum of {max}"
+                    "cannot grow by {delta}: its size is {from} and its maximum {max}"
                 ))
             },
         )
@@ -90,7 +90,10 @@ impl Group {
             };
             let is_passing = matches!(error.kind, ErrorKind::Throttled | ErrorKind::Unreachable);
             if !is_passing || Instant::now() >= give_up {
-                tracing::warn!("a queued increase of {} failed: {error}", self.id);
+                tracing::warn!(
+                    "giving up on a scale-up of {} that was waiting for Azure to take it: {error}",
+                    self.id
+                );
                 let mut state = self.state.lock();
                 state.queued = 0;
                 state.failure = Some(Failure {
@@ -210,7 +213,12 @@ impl Group {
     async fn follow_increase(self: Arc<Self>, accepted: Accepted, serial: u64) {
         let mut failure = None;
         if let Outcome::Failed(error) = self.arm.outcome(accepted).await {
-            tracing::warn!("growing {} failed: {} {}", self.id, error.code, error.message);
+            tracing::warn!(
+                "Azure accepted a scale-up of {}, and then reported a failure: {} {}",
+                self.id,
+                error.code,
+                error.message
+            );
             failure = Some(Failure::from(error));
         }
         // One extension on any VM of the set fails the whole operation, even if all VMs came.
@@ -250,7 +258,9 @@ impl Group {
         let live = self.read_live().await.map_err(ProviderError::before_write)?;
         let unmade = live.target.saturating_sub(live.staying);
         if delta == 0 || delta > unmade {
-            return Err(self.refusal(format!("{delta} cannot be withdrawn: {unmade} have no VM")));
+            return Err(self.refusal(format!(
+                "cannot lower its capacity by {delta}: only {unmade} VMs are yet to be created"
+            )));
         }
         // A pool's target falls to its VMs by itself when the operation ends.
         let set = match &*live.definition {

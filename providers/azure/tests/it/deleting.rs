@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bellows_core::provider::{ErrorKind, InstanceRef, InstanceState};
-use bellows_testkit::fake_server::{Fake, skip_time};
+use bellows_testkit::fake_server::{Fake, Reply, skip_time};
 use bellows_testkit::wait_until;
 use serde_json::json;
 
@@ -64,6 +64,38 @@ async fn a_refusal_that_will_repeat_holds_the_other_nodes_for_a_while() {
         skip_time(Duration::from_secs(minutes * 60)).await;
         assert_eq!(read(&cloud).await.unwrap().holds, []);
     }
+}
+
+#[tokio::test]
+async fn a_missing_right_to_delete_holds_the_nodes_before_any_is_drained() {
+    const DELETE: &str = "Microsoft.Compute/virtualMachineScaleSets/delete/action";
+    let azure = Harness::with_pool(3, json!({})).await;
+    let cloud = azure.cloud(&[]).await;
+    let becomes = async |is_held: bool| {
+        let settled = async || {
+            skip_time(Duration::from_secs(5 * 60)).await;
+            let holds = read(&cloud).await?.holds;
+            Ok(holds.iter().any(|it| it.instance.is_none() && it.why.contains(DELETE)) == is_held)
+        };
+        wait_until("the hold to follow the role", settled).await.unwrap();
+    };
+    for (denied, is_held) in [
+        (vec![DELETE], true),
+        (vec![], false),
+        (vec![DELETE], true),
+        (vec![DELETE, "Microsoft.Authorization/permissions/read"], false),
+    ] {
+        azure.state().limits.denied = denied;
+        becomes(is_held).await;
+    }
+    assert!(azure.requests("POST", "/delete").is_empty());
+}
+
+#[tokio::test]
+async fn an_empty_list_of_permissions_holds_nothing() {
+    let azure = Harness::with_pool(3, json!({})).await;
+    azure.reply_once("GET", "/permissions", Reply::new(200, json!({"value": []})));
+    assert_eq!(read(&azure.cloud(&[]).await).await.unwrap().holds, []);
 }
 
 #[tokio::test]

@@ -153,7 +153,7 @@ async fn a_tag_that_cannot_be_read_is_skipped_with_one_warning() {
             read(&cloud).await.unwrap();
         })
         .await;
-        assert_eq!(logs.matches(&format!("{tag} is skipped")).count(), 1);
+        assert_eq!(logs.matches(&format!("{tag}: ")).count(), 1);
     }
 }
 
