@@ -75,6 +75,8 @@ pub const WAS_CORDONED: &str = "cluster-autoscaler.kubernetes.io/cordoned-before
 
 /// Node annotation: `true` asks for the node to be replaced.
 pub const REPLACE: &str = "bellows/replace";
+/// Template annotation: how many volumes each CSI driver can attach, as `DRIVER=COUNT,DRIVER=COUNT`.
+pub const VOLUME_LIMITS: &str = "bellows/volume-limits";
 /// Pod annotation: `true` asks that its successor be ready before it is evicted.
 pub const SURGE: &str = "bellows/surge";
 /// Pod label: the pod has been detached from its ReplicaSet for a surge. It holds the value of

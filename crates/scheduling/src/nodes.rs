@@ -24,6 +24,8 @@ pub struct Expected {
     pub like: Option<Arc<Node>>,
     /// Whether that node's own storage is unused, so that its capacity shows what a new node has.
     pub is_unused: bool,
+    /// By CSI driver, as its provider declares them. They count unless `like` has a CSINode.
+    pub volume_limits: Vec<(Sym, usize)>,
 }
 
 pub(crate) struct NodeState {

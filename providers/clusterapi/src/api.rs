@@ -283,9 +283,9 @@ impl Management {
         request: impl Fn() -> F,
     ) -> Result<T, ProviderError> {
         self.call(action, Repeat::AfterAnyPassingError, request).await.map_err(|it| match it {
-            WriteError::Outdated => {
-                ProviderError::unavailable(format!("cannot {action}: conflict"))
-            }
+            WriteError::Outdated => ProviderError::unavailable(format!(
+                "cannot {action}: someone else keeps changing it"
+            )),
             WriteError::Early(error) | WriteError::Other(error) => error,
         })
     }
@@ -382,7 +382,7 @@ fn public_cause(error: &kube::Error) -> String {
     let first: &(dyn std::error::Error + 'static) = error;
     let chain = std::iter::successors(Some(first), |&error| error.source());
     if chain.clone().any(|cause| cause.is::<kube::client::AuthError>()) {
-        return "the kubeconfig's credentials could not be had".to_owned();
+        return "could not get the kubeconfig's credentials".to_owned();
     }
     chain.last().unwrap_or(first).to_string()
 }

@@ -56,7 +56,7 @@ impl Warnings {
     fn set(&mut self, id: &GroupId, problems: Vec<String>) {
         let earlier = std::mem::replace(&mut self.0, problems.into_iter().collect());
         for problem in self.0.difference(&earlier) {
-            tracing::warn!(group = %id, "{problem}");
+            tracing::warn!("node group {id}: {problem}");
         }
     }
 }

@@ -15,7 +15,7 @@ impl Group {
             Rollout::OnDelete { newest, .. } => {
                 let set = machine.set.as_ref().filter(|set| *set != newest)?;
                 machine.may_be_outdated.then(|| {
-                    format!("it is of the MachineSet {set}, and new Machines are of {newest}")
+                    format!("it is in the MachineSet {set}, and new Machines are in {newest}")
                 })
             }
             // A lone set never rolls out, and of its template a Machine records only the version.

@@ -25,12 +25,12 @@ impl Group {
         } else if condition(object, "Paused").is_some_and(|it| it["status"] == "True") {
             "its Cluster is paused".to_owned()
         } else if !self.bare_instances.is_empty() {
-            "it has instances without Machines, so any node might go".to_owned()
+            "it has instances without Machines, so another node might be deleted".to_owned()
         } else if is_pool && object.annotations().get(&manager).is_some_and(|it| it != "false") {
             format!("it has the annotation {manager}, so its replicas are ignored")
         } else if is_pool && !infrastructure.is_some_and(|kind| OBEDIENT_POOLS.contains(&kind)) {
             format!(
-                "its {} is not known to obey {}, so any node might go",
+                "its {} is not known to obey {}, so another node might be deleted",
                 infrastructure.unwrap_or("infrastructure"),
                 config.key(DELETE_MARK)
             )
@@ -43,9 +43,9 @@ impl Group {
     /// already, and their replicas are about to be taken away.
     pub fn lag(&self, lost: u32) -> Option<&'static str> {
         if self.live() + lost < self.target_size() {
-            Some("it has Machines yet to make")
+            Some("some of its Machines are not created yet")
         } else if !self.rollout.is_settled(self) {
-            Some("its MachineSets have yet to match its replicas")
+            Some("its MachineSets do not match its replicas yet")
         } else {
             None
         }
@@ -61,10 +61,10 @@ impl Group {
     ) -> Option<String> {
         match (&self.rollout, rival) {
             (Rollout::OnDelete { next, .. }, _) if machine.set.as_ref() != Some(next) => {
-                Some(format!("Cluster API would take a Machine of the older MachineSet {next}"))
+                Some(format!("Cluster API would delete a Machine of the older MachineSet {next}"))
             }
             (_, Some(Machine { name, .. })) => Some(format!(
-                "Cluster API might take {name} instead: delete that Machine, or its annotation {}",
+                "Cluster API might delete {name} instead: delete that Machine, or its annotation {}",
                 config.key(DELETE_MARK)
             )),
             _ => None,

@@ -110,7 +110,10 @@ impl ClusterApi {
             && let Ok(group) = self.read(id).await
             && let Err(error) = self.mark_only(&group, &BTreeSet::new()).await
         {
-            tracing::warn!(group = %id, "a Machine stays marked for deletion: {error}");
+            tracing::warn!(
+                "a Machine of {id} keeps its delete-machine annotation until the group's next \
+                 scale-down, because removing it failed: {error}"
+            );
         }
         outcome
     }
@@ -181,7 +184,7 @@ impl ClusterApi {
         let listing = self.groups().await?;
         let mut known = listing.groups.iter().flat_map(|group| &group.instances);
         match known.find(|instance| unknown.contains(&machine::key(&instance.id))) {
-            Some(it) => refuse(format!("{} is no Machine of {}", it.id, group.scalable.id())),
+            Some(it) => refuse(format!("{} is not a Machine of {}", it.id, group.scalable.id())),
             None => Ok(names),
         }
     }

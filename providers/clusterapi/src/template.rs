@@ -32,7 +32,7 @@ pub(crate) fn of(
     let labels = labels(object, infrastructure, config, problems);
     let mut template = Template::new(labels, taints(object, problems), capacity);
     template.node.devices.extend(gpus(object).map_err(invalid)?.map(Arc::new));
-    Ok(Some(template.with_kube_proxy()))
+    Ok(Some(template.with_volume_limits(&volume_limits(object, problems)).with_kube_proxy()))
 }
 
 /// Whether annotations alone give a template.
@@ -115,6 +115,20 @@ fn gpus(object: &DynamicObject) -> Result<Option<DevicePool>, String> {
         Some(count @ ..=MOST_DECLARED_DEVICES) => Ok(Some(DevicePool::of_gpus(driver, count))),
         _ => Err(format!("{PREFIX}gpu-count: {text:?} is not from 0 to {MOST_DECLARED_DEVICES}")),
     }
+}
+
+/// As upstream, a count of zero means that the driver has no limit.
+fn volume_limits<'a>(object: &'a DynamicObject, problems: &mut Vec<String>) -> Vec<(&'a str, u32)> {
+    let mut limits = Vec::new();
+    for item in list_annotation(object, "csi-driver") {
+        match item.split_once('=').map(|(driver, most)| (driver.trim(), most.trim().parse())) {
+            Some((_, Ok(0))) => {}
+            Some((driver, Ok(most))) if !driver.is_empty() => limits.push((driver, most)),
+            _ => problems
+                .push(format!("ignoring {item:?} in {PREFIX}csi-driver: write DRIVER=COUNT")),
+        }
+    }
+    limits
 }
 
 fn labels(

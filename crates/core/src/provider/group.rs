@@ -240,6 +240,25 @@ impl Template {
         Self { node, pods: Vec::new() }
     }
 
+    /// Declares how many volumes each CSI driver can attach. That counts until the group has a node
+    /// whose CSINode says so.
+    #[must_use]
+    pub fn with_volume_limits(mut self, limits: &[(&str, u32)]) -> Self {
+        let limits: Vec<_> =
+            limits.iter().map(|(driver, most)| format!("{driver}={most}")).collect();
+        if !limits.is_empty() {
+            self.node.annotations.insert(keys::VOLUME_LIMITS, limits.join(","));
+        }
+        self
+    }
+
+    /// The limits that were declared, by CSI driver.
+    pub fn volume_limits(&self) -> Vec<(Sym, usize)> {
+        let items = self.node.annotations.get(keys::VOLUME_LIMITS).unwrap_or_default().split(',');
+        let pairs = items.filter_map(|item| item.split_once('='));
+        pairs.filter_map(|(driver, most)| Some((driver.into(), most.parse().ok()?))).collect()
+    }
+
     /// Adds the static kube-proxy pod, of 100 millicores, that cloud images run.
     #[must_use]
     pub fn with_kube_proxy(mut self) -> Self {

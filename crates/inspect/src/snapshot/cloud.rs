@@ -197,10 +197,10 @@ impl SavedGroup {
     }
 }
 
-/// A template, less its annotations, which may hold anything.
+/// A template, less the annotations that no plan reads, which may hold anything.
 pub(super) fn save_node(node: &Node) -> api::Node {
     let mut saved = node.to_api();
-    saved.metadata.annotations.clear();
+    saved.metadata.annotations.retain(|key, _| key == keys::VOLUME_LIMITS);
     saved
 }
 

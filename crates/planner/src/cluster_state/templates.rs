@@ -199,7 +199,12 @@ fn expected_storage(cluster: &ClusterState<'_>, group: usize, snapshot: &Snapsho
     let unused =
         ready.clone().find(|it| snapshot.has_own_storage_capacity(it.id) && is_unused(it.id));
     let like = unused.into_iter().chain(ready).chain(members).next();
-    Expected { like: like.map(|it| it.node.clone()), is_unused: unused.is_some() }
+    let declared = cluster.groups[group].cloud.declared.as_deref();
+    Expected {
+        like: like.map(|it| it.node.clone()),
+        is_unused: unused.is_some(),
+        volume_limits: declared.map(Template::volume_limits).unwrap_or_default(),
+    }
 }
 
 /// A pod of each DaemonSet, the most important first. One that runs somewhere shows what webhooks

@@ -60,9 +60,21 @@ pub fn plan_after(
     nodes: &[Value],
     coming: u32,
     pods: &[Value],
-    mut settings: Settings,
+    settings: Settings,
     state: &mut PlannerState,
     edit: impl FnOnce(&mut Snapshot, &mut NodeGroup),
+) -> Plan {
+    plan_edited(nodes, coming, pods, settings, state, |snapshot, it| edit(snapshot, &mut it.spec))
+}
+
+/// The same, for what the provider says besides the group's size and instances.
+pub fn plan_edited(
+    nodes: &[Value],
+    coming: u32,
+    pods: &[Value],
+    mut settings: Settings,
+    state: &mut PlannerState,
+    edit: impl FnOnce(&mut Snapshot, &mut Group),
 ) -> Plan {
     let mut snapshot = Snapshot::new(Profiles::default(), Vec::new());
     let objects = nodes.iter().map(|node| (&Kind::NODE, node.clone()));
@@ -74,15 +86,15 @@ pub fn plan_after(
         id: node["spec"]["providerID"].as_str().expect("an id").into(),
         state: InstanceState::Running,
     };
-    let mut spec = NodeGroup {
+    let spec = NodeGroup {
         id: "std".into(),
         max_size: 10,
         target_size: nodes.len() as u32 + coming,
         instances: nodes.iter().map(instance).collect(),
         ..NodeGroup::default()
     };
-    edit(&mut snapshot, &mut spec);
-    let groups = vec![Group { spec, read_at: now, ..Group::default() }];
+    let mut groups = vec![Group { spec, read_at: now, ..Group::default() }];
+    edit(&mut snapshot, &mut groups[0]);
 
     // The pods' controllers are not in the snapshot.
     settings.scale_down.skip_custom_controller_pods = false;

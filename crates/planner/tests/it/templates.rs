@@ -1,8 +1,12 @@
 //! Nodes that differ from their group's template, and groups that have none.
 
+use bellows_core::pod::Detail;
+use bellows_core::provider::Template;
+use bellows_core::{Change, Kind, Object, Resources};
 use bellows_planner::{PlannerState, ScaleUpStatus, Settings};
+use serde_json::json;
 
-use crate::fixture::{node, plan_with, pod};
+use crate::fixture::{node, plan_edited, plan_with, pod};
 
 #[test]
 fn an_unready_node_counts_against_limits_at_its_own_size() {
@@ -29,4 +33,40 @@ fn a_node_on_its_way_still_counts_when_the_only_model_for_it_has_gone() {
         assert_eq!(plan.pending[0].status, ScaleUpStatus::AwaitsNode, "with {} nodes", nodes.len());
         memory = PlannerState::load(&memory.save()).unwrap();
     }
+}
+
+#[test]
+fn an_empty_group_keeps_to_the_volume_limits_that_it_declares() {
+    let names = ["a", "b", "c"];
+    let pods = names.map(|name| {
+        let mut pod = pod(name, 1, None);
+        pod["spec"]["volumes"] =
+            json!([{"name": "data", "persistentVolumeClaim": {"claimName": name}}]);
+        pod
+    });
+    let class = json!({
+        "metadata": {"name": "disk"}, "provisioner": "disk.example.com",
+        "volumeBindingMode": "WaitForFirstConsumer",
+    });
+    let claims = names.map(|name| {
+        let metadata = json!({"name": name, "namespace": "default"});
+        (&Kind::CLAIM, json!({"metadata": metadata, "spec": {"storageClassName": "disk"}}))
+    });
+    let nodes_bought = |limits: &[(&str, u32)]| {
+        let mut size = Resources::default();
+        (size.cpu, size.memory, size.pods) = (4000, 16 << 30, 110);
+        let template = Template::new(<_>::default(), Vec::new(), size).with_volume_limits(limits);
+        let state = &mut PlannerState::default();
+        let plan = plan_edited(&[], 0, &pods, Settings::default(), state, |snapshot, group| {
+            group.declared = Some(template.into());
+            for (kind, json) in
+                claims.iter().cloned().chain([(&Kind::STORAGE_CLASS, class.clone())])
+            {
+                snapshot.apply(Change::Upsert(Object::from_json(kind, json, Detail::Compact)));
+            }
+        });
+        plan.scale_ups[0].count
+    };
+    assert_eq!(nodes_bought(&[]), 1);
+    assert_eq!(nodes_bought(&[("other.example.com", 1), ("disk.example.com", 2)]), 2);
 }

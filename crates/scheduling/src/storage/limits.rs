@@ -23,10 +23,11 @@ impl Storage {
     pub fn exhausted_driver<'a>(
         &'a self,
         pod: &'a Pod,
-        state: &NodeState,
+        state: &'a NodeState,
         neighbours: impl Iterator<Item = &'a Arc<Pod>> + Clone,
     ) -> Option<&'a Sym> {
-        let limits = &self.csi_node(state)?.limits;
+        let declared = || Some(&state.expected.as_ref()?.volume_limits).filter(|it| !it.is_empty());
+        let limits = self.csi_node(state).map(|it| &it.limits).or_else(declared)?;
         let attachments = self.attachments_by_node.get(&state.node.name);
         let most = |pod: &Pod| pod.volume_claims().len() + pod.class.disks.len();
         let at_most =

@@ -261,7 +261,7 @@ fn volume_limits_count_each_volume_once_whatever_holds_it() {
     cluster.limit("n1", ebs, 1);
     let twin = cluster.0.add_node(node("twin", ""));
     let like = Some(cluster.0.node(cluster.id("n1")).clone());
-    cluster.0.expect(twin, &Expected { like, is_unused: false }.into());
+    cluster.0.expect(twin, &Expected { like, ..Expected::default() }.into());
     cluster.0.add_node(node("stranger", ""));
     assert_eq!(cluster.fits(&mounts(&["held"])), "n1 twin stranger");
     assert_eq!(cluster.fits(&mounts(&["free", "awaited"])), "stranger");
@@ -289,7 +289,7 @@ fn a_new_node_brings_its_own_storage_capacity() {
     ] {
         let like = like.map(|it| cluster.0.node(cluster.id(it)).clone());
         let id = cluster.0.add_node(node(name, ""));
-        cluster.0.expect(id, &Arc::new(Expected { like, is_unused }));
+        cluster.0.expect(id, &Arc::new(Expected { like, is_unused, ..Expected::default() }));
     }
     assert_eq!(cluster.fits(&mounts(&["c"])), "roomy like-used like-large unknown");
 }

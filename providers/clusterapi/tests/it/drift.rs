@@ -23,7 +23,7 @@ pub async fn on_delete_loses_its_oldest_machines_first(ns: &Namespace<'_>) {
 
     ns.change_template("web", 3).await;
     assert_eq!(drifted(ns, &id).await, ["m0", "m1", &middle]);
-    let why = "Cluster API would take a Machine of the older MachineSet web";
+    let why = "Cluster API would delete a Machine of the older MachineSet web";
     assert_eq!(holds(ns, &id).await, [format!("{middle}: {why}")]);
     assert_refused(delete(ns, &id, &middle).await, why);
     delete(ns, &id, "m0").await.unwrap();
@@ -42,7 +42,7 @@ pub async fn on_delete_takes_no_running_machine_for_an_unmade_one(ns: &Namespace
 
     let new = survivors(ns).await.pop().unwrap();
     ns.linger(&new).await;
-    assert_refused(delete(ns, &id, "m0").await, "yet to match");
+    assert_refused(delete(ns, &id, "m0").await, "do not match its replicas");
     assert_eq!(survivors(ns).await, ["m0", "m1", &new]);
 }
 

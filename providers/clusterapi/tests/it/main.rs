@@ -40,6 +40,7 @@ async fn on_a_real_api_server() {
         templates::annotations_alone,
         templates::annotations_override_the_infrastructure,
         templates::a_dra_driver_publishes_the_gpus,
+        templates::csi_drivers_give_volume_limits,
         templates::what_is_missing_or_wrong,
         templates::annotations_stand_in_for_an_infrastructure_that_is_down,
         resizing::a_concurrent_resize_is_not_overwritten,

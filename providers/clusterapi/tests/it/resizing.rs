@@ -83,8 +83,9 @@ pub async fn a_mark_left_by_a_crash_costs_no_node(ns: &Namespace<'_>) {
 pub async fn someone_elses_mark_is_respected(ns: &Namespace<'_>) {
     let id = ns.web(2).await;
     ns.annotate("Machine", "m1", json!({MARK: "yes"})).await;
-    let why =
-        format!("Cluster API might take m1 instead: delete that Machine, or its annotation {MARK}");
+    let why = format!(
+        "Cluster API might delete m1 instead: delete that Machine, or its annotation {MARK}"
+    );
     assert_eq!(holds(ns, &id).await, [format!("m0: {why}")]);
     assert_refused(delete(ns, &id, "m0").await, &why);
     assert_eq!(survivors(ns).await, ["m0", "m1!"]);
@@ -113,8 +114,11 @@ pub async fn a_pool_without_machines_only_grows(ns: &Namespace<'_>) {
     let id = ns.group(POOL, "pool", 2, listed.with(pool_of("AzureMachinePool"))).await;
     let group = ns.read(&id).await;
     assert_eq!(group.instances.len(), 2);
-    assert_eq!(holds_of(&group), ["all: it has instances without Machines, so any node might go"]);
-    assert_refused(delete(ns, &id, "metal://rack/a").await, "is no Machine");
+    assert_eq!(
+        holds_of(&group),
+        ["all: it has instances without Machines, so another node might be deleted"]
+    );
+    assert_refused(delete(ns, &id, "metal://rack/a").await, "is not a Machine");
     let provider = ns.provider().await.cloud;
     provider.increase_size(&id, 2).await.unwrap();
     assert_refused(provider.decrease_target_size(&id, 3).await, "it has 2 instances");
@@ -147,11 +151,11 @@ pub async fn a_deletion_respects_the_minimum_and_unmade_machines(ns: &Namespace<
     assert_eq!(survivors(ns).await, ["m0"]);
 
     ns.patch(DEPLOYMENT, "web", json!({"spec": {"replicas": 4}})).await;
-    assert_refused(delete(ns, &id, "m0").await, "yet to make");
+    assert_refused(delete(ns, &id, "m0").await, "not created yet");
     let read = async || holds_of(&provider.groups().await.unwrap().groups[0]);
     assert_eq!(read().await, [""; 0], "an increase would end every drain");
     skip_time(Duration::from_secs(6)).await;
-    assert_eq!(read().await, ["all: it has Machines yet to make"]);
+    assert_eq!(read().await, ["all: some of its Machines are not created yet"]);
 }
 
 pub async fn an_increase_waits_for_a_deletion(ns: &Namespace<'_>) {
@@ -195,7 +199,8 @@ async fn pool_survivors(ns: &Namespace<'_>) -> Vec<String> {
 
 pub async fn a_pool_that_chooses_for_itself_only_grows(ns: &Namespace<'_>) {
     let id = pool(ns, "AWSMachinePool").await;
-    let why = format!("its AWSMachinePool is not known to obey {MARK}, so any node might go");
+    let why =
+        format!("its AWSMachinePool is not known to obey {MARK}, so another node might be deleted");
     assert_eq!(holds(ns, &id).await, [format!("all: {why}")]);
     assert_refused(delete(ns, &id, "a").await, &why);
     assert_eq!(pool_survivors(ns).await, ["a", "b"]);

@@ -84,6 +84,15 @@ pub async fn annotations_override_the_infrastructure(ns: &Namespace<'_>) {
     assert_eq!(limited.template(&id).await.unwrap().unwrap().node.capacity.cpu, 6000);
 }
 
+pub async fn csi_drivers_give_volume_limits(ns: &Namespace<'_>) {
+    let (id, provider) = (ns.web(0).await, ns.provider().await.cloud);
+    let drivers = "disk.example.com=25, nfs.example.com = 4,endless=0,bare,odd=-1,=3";
+    let annotations = capacity(&[("cpu", "2"), ("memory", "8Gi"), ("csi-driver", drivers)]);
+    ns.annotate(DEPLOYMENT, "web", annotations).await;
+    let limits = provider.template(&id).await.unwrap().unwrap().volume_limits();
+    assert_eq!(limits, [("disk.example.com".into(), 25), ("nfs.example.com".into(), 4)]);
+}
+
 pub async fn a_dra_driver_publishes_the_gpus(ns: &Namespace<'_>) {
     let (id, provider) = (ns.web(0).await, ns.provider().await.cloud);
     let template = async |annotations: &[(&str, &str)]| {
