@@ -41,7 +41,7 @@ pub async fn check(client: &Client, defaults: wire::Options) -> Vec<AccessCheck>
 
     let method = "NodeGroupGetOptions";
     let requests = Vec::from_iter(ids.into_iter().map(|id| wire::OptionsRequest { id, defaults }));
-    let loss = "groups follow the flags; unless it is unimplemented, they are not scaled down";
+    let loss = "no group is scaled down, unless the server answers Unimplemented";
     note(method, Some(loss), each::<()>(client, method, &requests).await.1);
 
     let method = "NodeGroupTemplateNodeInfo";

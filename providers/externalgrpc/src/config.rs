@@ -101,7 +101,9 @@ impl File {
     fn tls(&self, host: &str) -> Result<Option<ClientTlsConfig>, Fault> {
         if given(&self.cert).is_none() {
             if given(&self.key).or(given(&self.cacert)).is_some() {
-                tracing::warn!("externalgrpc: `cert` is not set, so the connection is plaintext");
+                tracing::warn!(
+                    "the connection to the gRPC server is plaintext: for TLS, set cert, key and cacert in --cloud-config"
+                );
             }
             return Ok(None);
         }

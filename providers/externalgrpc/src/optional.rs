@@ -63,7 +63,9 @@ impl Optional {
             }
             (Err(error), earlier) => {
                 if earlier.is_none() {
-                    tracing::warn!(group = %id, %error, "it is not scaled down until its options are read");
+                    tracing::warn!(
+                        "node group {id} is not scaled down until the gRPC server gives its options: {error}"
+                    );
                 }
                 Err(format!("its options are unknown: {error}").into())
             }
@@ -86,7 +88,9 @@ impl Optional {
             }
             Err(error) => {
                 if is_first {
-                    tracing::warn!(%error, "going on without a GPU label");
+                    tracing::warn!(
+                        "the gRPC server gave no GPU label, so scaling goes on without one: {error}"
+                    );
                 }
                 *self.gpu_label.lock() = GpuLabel::FailedAt(Instant::now());
                 None

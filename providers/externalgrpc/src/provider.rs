@@ -249,7 +249,7 @@ impl CloudProvider for ExternalGrpc {
         let running = count(&instances, |state| *state == InstanceState::Running);
         if delta as usize > (target as usize).saturating_sub(running) {
             return Err(ProviderError::refused(format!(
-                "{group} runs {running} of {target} instances, so {delta} cannot be withdrawn"
+                "{group} cannot lower its target size by {delta}: it runs {running} of {target} instances"
             )));
         }
         self.resize("NodeGroupDecreaseTargetSize", group, -i64::from(delta)).await
@@ -293,13 +293,13 @@ impl CloudProvider for ExternalGrpc {
 
     async fn shut_down(&self) {
         if let Err(error) = self.client.read_optional::<()>("Cleanup", (), UNIMPLEMENTED).await {
-            tracing::warn!(%error, "the provider did not clean up");
+            tracing::warn!("the gRPC server did not clean up at shutdown: {error}");
         }
     }
 }
 
 fn unknown(id: &str) -> ProviderError {
-    ProviderError::refused(format!("no node group {id}"))
+    ProviderError::refused(format!("the gRPC server has no node group {id}"))
 }
 
 fn text(value: &str) -> wire::Text {
