@@ -112,6 +112,18 @@ async fn names_each_missing_right_and_changes_nothing() {
         assert_eq!(site.check(&[flag]).0, Some(0), "{flag} evicts nothing");
     }
 
+    revoke(api, &["namespaces"]).await;
+    site.check_showing("optional: missing right: list, watch namespaces", &[]).await;
+    let descheduling = folder.path().join("descheduling.yaml");
+    let text = "{apiVersion: descheduler/v1alpha2, kind: DeschedulerPolicy, profiles: \
+                [{name: a, pluginConfig: [{name: RemoveDuplicates}], \
+                plugins: {balance: {enabled: [RemoveDuplicates]}}}]}";
+    std::fs::write(&descheduling, text).unwrap();
+    let with_policy = format!("--policy-config-file={}", descheduling.display());
+    let (code, report) = site.check(&["--dry-run", &with_policy]);
+    let namespaces = "missing right: list, watch namespaces";
+    assert_eq!((code, lines(&report, "required: ")), (Some(1), vec![namespaces]));
+
     let reviews = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
     assert_eq!(Vec::from_iter(writes_in(&audit)), [reviews]);
 

@@ -2,6 +2,7 @@
 
 use bellows_cluster::Right;
 use bellows_core::Kind;
+use bellows_core::cluster::Watch;
 use bellows_descheduler::Policy;
 use bellows_planner::{Expander, PRIORITY_CONFIG_MAP};
 use bellows_scheduling::Snapshot;
@@ -76,7 +77,12 @@ fn reads(config: &Config, snapshot: &Snapshot, policy: Option<&Policy>) -> Vec<N
     let planner = &config.controller.planner;
     let mut kinds = snapshot.watches();
     policy.iter().for_each(|policy| policy.add_watches(&mut kinds));
-    let mut needs: Vec<_> = kinds.into_iter().map(Need::to_watch).collect();
+    let to_watch = |kind| {
+        let is_required = policy.is_some() && !Watch::for_descheduling(kind).optional;
+        let need = Need::to_watch(kind);
+        Need { if_missing: need.if_missing.filter(|_| !is_required), ..need }
+    };
+    let mut needs: Vec<_> = kinds.into_iter().map(to_watch).collect();
     needs.extend(planner.watches().into_iter().map(|kind| Need::to_watch(kind).asked_for()));
     if planner.scale_up.expanders.contains(Expander::Priority) {
         let namespace = &config.controller.namespace;
