@@ -40,6 +40,9 @@ pub struct Recording {
     pub flags: Vec<String>,
     #[serde(default)]
     pub(crate) assumptions: Vec<String>,
+    /// The resources that could not be listed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) forbidden: Vec<String>,
     /// The planner's state, which has a version of its own.
     state: String,
     cloud: SavedCloud,
@@ -90,6 +93,7 @@ impl Recording {
             kubernetes_version,
             flags,
             assumptions: Vec::new(),
+            forbidden: Vec::new(),
             state: preview.state.save(),
             cloud: SavedCloud::new(cloud, preview),
             provider,

@@ -191,7 +191,9 @@ impl World {
         match document.text("kind") {
             "NodeGroups" => self.group_files.push(document.clone()),
             "Snapshot" if self.recording.is_none() => {
-                self.recording = Some(Recording::read(document)?);
+                let recording = Recording::read(document)?;
+                self.forbidden.clone_from(&recording.forbidden);
+                self.recording = Some(recording);
             }
             "Snapshot" => return Err(document.error("kind", "only one snapshot can be read")),
             "Scenario" => {

@@ -45,6 +45,8 @@ pub struct World {
     pub baseline: Option<Box<Baseline>>,
     pub(crate) group_files: Vec<Document>,
     kinds: Vec<&'static Kind>,
+    /// The kinds that could not be listed, as resources.
+    forbidden: Vec<String>,
     detail: Detail,
     is_to_be_saved: bool,
     objects: BTreeMap<ObjectKey, Entry>,
@@ -88,6 +90,17 @@ impl World {
         self.objects.insert(object.key(), Entry { object, text });
     }
 
+    /// Notes that a kind may not be listed. A plan then does without it, as the controller would.
+    pub fn forbid(&mut self, kind: &Kind) {
+        let resource = kind.resource();
+        // Few clusters use these kinds, and a refusal does not say whether this one does.
+        let is_rare = Kind::GANGS.contains(&kind) || Kind::DEVICES.contains(&kind);
+        if let Some(loss) = kind.if_unreadable().filter(|_| !is_rare) {
+            self.assumptions.push(format!("Listing {resource} is forbidden, so {loss}."));
+        }
+        self.forbidden.push(resource);
+    }
+
     /// The pods whose controller has this name, or this name with a suffix.
     fn pods_under(&self, namespace: &Sym, name: &str) -> Vec<&Arc<Pod>> {
         let has_name = |owner: &str| {
@@ -128,6 +141,9 @@ impl World {
         for object in self.objects() {
             snapshot.apply(Change::Upsert(object.clone()));
         }
+        for kind in self.kinds.iter().filter(|kind| self.forbidden.contains(&kind.resource())) {
+            snapshot.apply(Change::Forbidden(kind));
+        }
     }
 
     /// Every object.
@@ -150,7 +166,12 @@ impl World {
     }
 
     /// Writes a snapshot file.
-    pub fn save(&self, recording: Recording, out: &mut impl std::io::Write) -> std::io::Result<()> {
+    pub fn save(
+        &self,
+        mut recording: Recording,
+        out: &mut impl std::io::Write,
+    ) -> std::io::Result<()> {
+        recording.forbidden.clone_from(&self.forbidden);
         recording.write(&self.assumptions, self.objects.values().map(|entry| &*entry.text), out)
     }
 

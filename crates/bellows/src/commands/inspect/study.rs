@@ -59,7 +59,7 @@ impl Study {
         let mut world = World::new(kinds.clone(), detail, to_be_saved);
         world.warnings.extend(policy.iter().flat_map(|it| it.warnings()).map(ToString::to_string));
         let cluster = match options.is_live() {
-            true => Some(read_cluster(&options, kinds, &mut world).await?),
+            true => Some(read_cluster(&options, kinds, policy.is_some(), &mut world).await?),
             false => None,
         };
         world.progress = Some(Arc::new(Progress::of_reading()));
@@ -182,18 +182,24 @@ pub(super) async fn make_plan(
 async fn read_cluster(
     options: &Options,
     kinds: Vec<&'static Kind>,
+    deschedules: bool,
     world: &mut World,
 ) -> Result<Kubernetes> {
     let Config { connection, reporting, controller, .. } = &options.config;
     let cluster = Kubernetes::connect(connection, reporting.clone())
         .context("with no -f FILE, or with --live, a cluster is read")?;
-    let mut lists: Vec<Watch> = kinds.into_iter().map(Watch::from).collect();
+    let watch = if deschedules { Watch::for_descheduling } else { Watch::from };
+    let mut lists: Vec<Watch> = kinds.into_iter().map(watch).collect();
     if controller.planner.scale_up.expanders.contains(Expander::Priority) {
         let only = Some((controller.namespace.as_str().into(), PRIORITY_CONFIG_MAP.into()));
         lists.push(Watch { only, ..Watch::from(&Kind::CONFIG_MAP) });
     }
     for list in lists {
-        cluster.list(&list, |json| world.add(list.kind, json)).await?;
+        let strict = Watch { optional: false, ..list.clone() };
+        match cluster.list(&strict, |json| world.add(list.kind, json)).await {
+            Err(ClusterError::Forbidden(_)) if list.optional => world.forbid(list.kind),
+            result => result?,
+        }
     }
     // A flag asks for these, so a missing right is not passed over in silence.
     for kind in controller.planner.watches() {
@@ -201,7 +207,10 @@ async fn read_cluster(
             .list(&Watch { optional: false, ..kind.into() }, |json| world.add(kind, json))
             .await
         {
-            Err(error @ ClusterError::Forbidden(_)) => world.warnings.push(error.to_string()),
+            Err(error @ ClusterError::Forbidden(_)) => {
+                world.warnings.push(error.to_string());
+                world.forbid(kind);
+            }
             result => result?,
         }
     }
