@@ -8,7 +8,7 @@ use std::time::Duration;
 use bellows_core::cluster::{Cluster, ClusterError};
 use bellows_core::extender::{Extenders, Verdicts};
 use bellows_core::usage::{Usage, UsageSource};
-use bellows_core::{Kind, Node, Sym, Time, keys};
+use bellows_core::{Kind, Sym, Time};
 use bellows_descheduler::{
     Answer, Autoscaler, Descheduler, Descheduling, Eviction, Input, Obstacle, Policy,
 };
@@ -213,11 +213,10 @@ pub(crate) fn intentions(plan: &Plan, draining: &[Drain]) -> Autoscaler {
     let unneeded = plan.scale_down.iter().flat_map(|it| it.unneeded());
     // A pod that is sent to a node which is about to be replaced would move twice.
     let commands = plan.scale_down.iter().flat_map(|it| &it.commands).map(|it| &it.node);
-    let is_marked = |node: &&Arc<Node>| node.taint(keys::DELETION_CANDIDATE).is_some();
     Autoscaler {
         leaving: removals.chain(draining.iter().map(|it| &it.node)).cloned().collect(),
         unneeded: unneeded
-            .chain(commands.filter(is_marked))
+            .chain(commands.filter(|node| node.is_deletion_candidate()))
             .map(|node| node.name.clone())
             .collect(),
     }

@@ -174,4 +174,9 @@ impl Node {
     pub fn is_leaving(&self) -> bool {
         self.deleting || self.taint(keys::TO_BE_DELETED).is_some()
     }
+
+    /// Whether it has the soft taint that asks the scheduler to use it last.
+    pub fn is_deletion_candidate(&self) -> bool {
+        self.taint(keys::DELETION_CANDIDATE).is_some()
+    }
 }

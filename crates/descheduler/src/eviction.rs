@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bellows_core::cluster::{ClusterError, Event, Evicted, EvictionOptions, Subject};
 use bellows_core::extender::Verdicts;
-use bellows_core::{Pod, Sym, Taint, Time, Uid, keys};
+use bellows_core::{Pod, Sym, Taint, Time, Uid};
 use bellows_scheduling::{Snapshot, Target};
 use rustc_hash::FxHashSet;
 
@@ -113,7 +113,7 @@ impl Eviction {
         }
         let is_allowed = |target: &&Target| {
             let node = placer.node(target.id);
-            fit.nodes.contains(&node.name) && node.taint(keys::DELETION_CANDIDATE).is_none()
+            fit.nodes.contains(&node.name) && !node.is_deletion_candidate()
         };
         let allowed: FxHashSet<_> =
             placer.targets().iter().filter(is_allowed).map(|target| target.id).collect();

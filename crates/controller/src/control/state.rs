@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bellows_core::cluster::{Cluster, ClusterError, NodeEdit, Status};
-use bellows_core::keys;
 use bellows_planner::{Plan, PlannerState};
 use futures::{StreamExt, stream};
 use tokio::sync::oneshot;
@@ -127,7 +126,7 @@ impl Control {
         let nodes = self.snapshot.nodes().map(|id| self.snapshot.node(id).clone());
         let marked: Vec<_> = nodes
             .filter(|node| {
-                node.taint(keys::DELETION_CANDIDATE).is_some()
+                node.is_deletion_candidate()
                     && !self.settings.dry_run
                     && self.state.as_ref().is_some_and(|state| state.has_tainted(&node.name))
             })

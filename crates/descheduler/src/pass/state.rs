@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::sync::Arc;
 
-use bellows_core::{Pod, Sym, Uid, keys};
+use bellows_core::{Pod, Sym, Uid};
 use bellows_scheduling::{NodeId, Placer, Snapshot};
 use fixedbitset::FixedBitSet;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -71,7 +71,7 @@ impl<'a> Pass<'a> {
         let staying: Vec<_> = placer.targets().iter().map(|target| target.id).collect();
         let is_needed = |id: &&NodeId| {
             let node = placer.node(**id);
-            node.taint(keys::DELETION_CANDIDATE).is_none()
+            !node.is_deletion_candidate()
                 && !input.autoscaler.is_some_and(|it| it.unneeded.contains(&node.name))
         };
         let mut pass = Self {

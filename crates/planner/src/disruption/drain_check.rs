@@ -159,7 +159,7 @@ pub fn check_drain(
         return Ok(step);
     }
 
-    let mut placer = cluster.placer(snapshot, |member| is_last_resort(&member.node));
+    let mut placer = cluster.placer(snapshot, |member| member.node.is_deletion_candidate());
     let (is_predictable, refused) =
         (state.is_predictable(), cluster.gangs.refused(state, input.now));
     cluster.reserve(
@@ -191,8 +191,4 @@ pub fn check_drain(
 fn with_budget(pod: Arc<Pod>, snapshot: &Snapshot) -> (Arc<Pod>, Option<BudgetKey>) {
     let budget = pod_budgets::charged(snapshot, &pod).map(|budget| budget.key());
     (pod, budget)
-}
-
-fn is_last_resort(node: &Node) -> bool {
-    node.taint(keys::DELETION_CANDIDATE).is_some()
 }

@@ -158,7 +158,7 @@ impl Pass<'_, '_> {
             self.open().into_iter().map(|at| (self.candidates[at].member.id, at)).collect();
         // Until the soft taints are on, the scheduler would use those nodes.
         let unmarked =
-            due.imminent(self.cluster).filter(|it| !super::taints::is_marked(&it.member.node));
+            due.imminent(self.cluster).filter(|it| !it.member.node.is_deletion_candidate());
         let must_mark = self.cluster.input.settings.scale_down.max_soft_taints > 0
             && unmarked.count() > MOST_MARKS;
         self.begin_slice();
@@ -195,10 +195,7 @@ impl Pass<'_, '_> {
         let command = Command { nodes: vec![at], reason, replacement: Some(Terms::AtAnyPrice) };
         self.prepare_quotes();
         if self.known_saving(&command) != Some(None) && self.wait_to_launch(&command).is_none() {
-            let is_missing = |it: &ExtenderVerdict| {
-                matches!(it, ExtenderVerdict::Awaited) || it.failure().is_some()
-            };
-            if let Some(pod) = self.awaits_verdict(&command, is_missing) {
+            if let Some(pod) = self.awaits_verdict(&command, ExtenderVerdict::is_missing) {
                 return Err(Wait::Verdict(pod));
             }
             self.launch(&command);

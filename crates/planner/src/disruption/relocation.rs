@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bellows_core::cluster::NodeEdit;
 use bellows_core::{Pod, Sym, keys};
-use bellows_scheduling::{Availability, ExtenderVerdict, NodeId, Placer, Target};
+use bellows_scheduling::{Availability, NodeId, Placer, Target};
 
 use super::held;
 use crate::input::Input;
@@ -194,7 +194,7 @@ fn land(
     strategy: Strategy,
 ) -> Result<Sym, UnremovableReason> {
     let (pod, request) = (mover.pod, placer.request(&mover.successor));
-    if matches!(request.verdict, ExtenderVerdict::Awaited) || request.verdict.failure().is_some() {
+    if request.verdict.is_missing() {
         return Err(UnremovableReason::Blocked(pod.clone(), Blocker::NoVerdict));
     }
     let allows = |it: &Target| {

@@ -29,7 +29,10 @@ pub(super) fn reconcile(
 ) {
     let (input, state) = (cluster.input, &mut decision.observed);
     // A taint on a node outside our groups is ours only if the node was in one.
-    let tainted = cluster.members.iter().filter(|it| is_marked(&it.node) || is_draining(&it.node));
+    let tainted = cluster
+        .members
+        .iter()
+        .filter(|it| it.node.is_deletion_candidate() || is_draining(&it.node));
     let ours: Vec<_> =
         tainted.filter(|it| it.group.is_some() || state.tainted.contains(&it.node.name)).collect();
     remember(&ours, cluster, state);
@@ -51,16 +54,18 @@ pub(super) fn reconcile(
     let going = waiting.clone().chain(due.clone()).chain(result.removals.iter().map(|it| &it.node));
     let going: FxHashSet<&Sym> = going.map(|node| &node.name).collect();
     let unmark = ours.iter().filter(|it| {
-        is_marked(&it.node) && !it.node.is_leaving() && !going.contains(&it.node.name)
+        it.node.is_deletion_candidate() && !it.node.is_leaving() && !going.contains(&it.node.name)
     });
     let unmark = unmark.map(|member| (member.node.clone(), NodeEdit::UnmarkUnneeded));
     let since = |node: &Node| state.unneeded_since.get(&node.name).copied().unwrap_or(input.now);
     let mark = waiting
-        .filter(|node| !is_marked(node))
+        .filter(|node| !node.is_deletion_candidate())
         .map(|node| (node.clone(), NodeEdit::MarkUnneeded(since(node))));
     plan.node_edits.extend(unmark.chain(mark).take(if most == 0 { 10 } else { most }));
     let edited: FxHashSet<_> = plan.node_edits.iter().map(|it| it.0.uid).collect();
-    let due = due.filter(|node| !is_marked(node) && !edited.contains(&node.uid)).take(MOST_MARKS);
+    let due = due
+        .filter(|node| !node.is_deletion_candidate() && !edited.contains(&node.uid))
+        .take(MOST_MARKS);
     plan.node_edits.extend(due.map(|node| (node.clone(), NodeEdit::MarkUnneeded(since(node)))));
     let edited =
         plan.node_edits.iter().map(|it| &it.0).chain(result.removals.iter().map(|it| &it.node));
@@ -79,10 +84,6 @@ fn remember(ours: &[&Member<'_>], cluster: &ClusterState<'_>, state: &mut Planne
             state.scratch.untainted_since.insert(name.clone(), since);
         }
     }
-}
-
-pub(super) fn is_marked(node: &Node) -> bool {
-    node.taint(keys::DELETION_CANDIDATE).is_some()
 }
 
 fn is_draining(node: &Node) -> bool {

@@ -37,6 +37,11 @@ impl ExtenderVerdict {
         }
     }
 
+    /// Whether they have yet to answer, or have failed to.
+    pub fn is_missing(&self) -> bool {
+        matches!(self, Self::Awaited) || self.failure().is_some()
+    }
+
     /// Why they gave no answer, if they were asked.
     pub fn failure(&self) -> Option<&Sym> {
         match self {
