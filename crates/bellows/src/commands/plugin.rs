@@ -7,6 +7,8 @@ use crate::flags::{UsageError, wants_help};
 
 /// kubectl's flags that people write in front of a command. Each takes a value.
 const GLOBAL_FLAGS: [&str; 4] = ["--context", "--kubeconfig", "--namespace", "-n"];
+/// These are given the autoscaler's command line as it stands.
+const ON_THE_AUTOSCALERS_FLAGS: [&str; 3] = ["check", "deschedule", "simulate"];
 
 /// Runs a command, and never the autoscaler, which a missing word would otherwise start.
 pub fn main(arguments: &[String]) -> Result<()> {
@@ -19,7 +21,22 @@ pub fn main(arguments: &[String]) -> Result<()> {
             "name a command before {word:?}, as in `kubectl bellows plan`; \
              `kubectl bellows --help` lists them"
         )))?,
-        [command, rest @ ..] => dispatch(&[std::slice::from_ref(command), global, rest].concat()),
+        [command, rest @ ..] => {
+            let mut words = [std::slice::from_ref(command), global, rest].concat();
+            if !ON_THE_AUTOSCALERS_FLAGS.contains(&command.as_str()) {
+                words.iter_mut().for_each(shorten_namespace);
+            }
+            dispatch(&words)
+        }
+    }
+}
+
+/// To kubectl's users `--namespace` is `-n`, and not the autoscaler's own namespace.
+fn shorten_namespace(word: &mut String) {
+    if let Some(value) =
+        word.strip_prefix("--namespace").filter(|it| it.is_empty() || it.starts_with('='))
+    {
+        *word = format!("-n{value}");
     }
 }
 

@@ -11,7 +11,7 @@ use bellows_files::printable;
 
 use super::{print, warn};
 use crate::config::cluster_flags;
-use crate::flags::{Table, UsageError, push, set, topic, wants_help};
+use crate::flags::{Action, Table, UsageError, push, set, topic, wants_help};
 
 const USAGE: &str = "Usage: bellows replace NODE... [FLAGS]\n\
     \x20      bellows replace -l SELECTOR [FLAGS]\n\n\
@@ -41,7 +41,8 @@ fn table() -> Table<Options> {
             "selector" = "", push!(selectors),
                 "A label selector, as in kubectl, in place of names. A node must match every one given.";
             "l" = "", push!(selectors), "Short for --selector.";
-            "cancel" = "false", set!(cancel), "Remove the annotation. A drain that has begun goes on.";
+            "n" = "", Action::with(|_: &mut Options, _: String| ()), "Has no effect, as with kubectl: nodes have no namespace.";
+        "cancel" = "false", set!(cancel), "Remove the annotation. A drain that has begun goes on.";
             "dry-run" = "false", set!(dry_run), "Print what would change, and change nothing.";
         },
         cluster_flags().within(|options: &mut Options| &mut options.connection),

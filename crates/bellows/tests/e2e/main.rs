@@ -6,11 +6,13 @@
 mod buffers;
 mod chart;
 mod cluster;
+mod image;
 mod kueue;
 mod leadership;
 mod live_check;
 mod monitoring;
 mod old_role;
+mod plugin;
 mod replacing;
 mod rights;
 mod scaling;

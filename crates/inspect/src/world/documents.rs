@@ -224,7 +224,7 @@ impl World {
             self.insert(Object::Pod(Arc::new(pod)), Box::default());
             return Ok(());
         }
-        let mut json = named_json(kind, &document)?;
+        let mut json = named_json(kind, &document, self.default_namespace.as_deref())?;
         if [POD_AUTOSCALER, SCALED_OBJECT].contains(kind) {
             self.warnings.extend(scalers::read(&mut intake.scalers, kind, &json, &document)?);
             return Ok(());
@@ -288,7 +288,11 @@ fn complete_node(json: &mut Value, document: &Document) -> Result<(), Error> {
 }
 
 /// The object with the name and the namespace that the API server would give it.
-fn named_json(kind: &'static Kind, document: &Document) -> Result<Value, Error> {
+fn named_json(
+    kind: &'static Kind,
+    document: &Document,
+    namespace: Option<&str>,
+) -> Result<Value, Error> {
     let mut json = typed_json(kind, document)?;
     if document.text("metadata.name").is_empty() {
         json["metadata"]["name"] = match document.text("metadata.generateName") {
@@ -299,7 +303,7 @@ fn named_json(kind: &'static Kind, document: &Document) -> Result<Value, Error> 
     if CLUSTER_WIDE.contains(kind) {
         json["metadata"]["namespace"].take();
     } else if document.text("metadata.namespace").is_empty() {
-        json["metadata"]["namespace"] = "default".into();
+        json["metadata"]["namespace"] = namespace.unwrap_or("default").into();
     }
     Ok(json)
 }

@@ -43,6 +43,8 @@ pub struct World {
     pub wants_baseline: bool,
     /// If some of the files change a cluster that others give, or the live one: that cluster.
     pub baseline: Option<Box<Baseline>>,
+    /// The namespace of manifests that name none, in place of `default`.
+    pub default_namespace: Option<String>,
     pub(crate) group_files: Vec<Document>,
     kinds: Vec<&'static Kind>,
     /// The kinds that could not be listed, as resources.

@@ -71,8 +71,11 @@ pub fn explain(arguments: &[String]) -> Result<()> {
         )
     })?;
     let mut study = Study::make(options, false)?;
-    let namespace = study.options.subject_namespace.as_deref();
-    let subject = Subject::find(kind, name, namespace, &study.snapshot, &study.plan)?;
+    let find = |namespace| Subject::find(kind, name, namespace, &study.snapshot, &study.plan);
+    // Without -n, a name that the context's namespace lacks is looked for in all.
+    let usual = study.options.default_namespace();
+    let subject =
+        find(usual.as_deref()).or_else(|_| find(study.options.subject_namespace.as_deref()))?;
     let (diagnosis, document) =
         (study.diagnose(&subject.questions(&study.snapshot)), study.document());
     let explanation = Explainer::new(&document, &study.snapshot, &diagnosis).explain(&subject);

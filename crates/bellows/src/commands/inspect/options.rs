@@ -139,6 +139,12 @@ impl Options {
         self.live || self.files.is_empty()
     }
 
+    /// The namespace that kubectl would use: that of `-n`, or else of the context.
+    pub fn default_namespace(&self) -> Option<String> {
+        let of_context = || self.is_live().then(|| self.config.connection.context_namespace())?;
+        self.subject_namespace.clone().or_else(of_context)
+    }
+
     /// The flags that bear on the plan, for a snapshot.
     pub fn to_record(&self) -> Vec<String> {
         let deciding = config::deciding_flags();

@@ -62,6 +62,7 @@ impl Study {
             true => Some(read_cluster(&options, kinds, policy.is_some(), &mut world).await?),
             false => None,
         };
+        world.default_namespace = options.default_namespace();
         world.progress = Some(Arc::new(Progress::of_reading()));
         world.wants_baseline = options.shows_difference;
         world.read_files(&options.files, cluster.is_some())?;
