@@ -13,6 +13,7 @@ mod last_plan;
 mod logging;
 mod metrics;
 mod process;
+mod publishing;
 mod server;
 
 use std::io;

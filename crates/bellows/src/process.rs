@@ -38,7 +38,7 @@ impl Process {
             let (mut signals, stop) = (signal(kind)?, self.stop.clone());
             self.background.spawn(async move {
                 signals.recv().await;
-                tracing::info!("received {name}: tidying up");
+                tracing::info!("received {name}, so stopping: drains end, taints are removed and the state is saved");
                 stop.cancel();
             });
         }

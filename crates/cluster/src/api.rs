@@ -18,6 +18,9 @@ use crate::{ConnectError, Connection, retry_after};
 
 /// How often a write is tried when others keep changing the object.
 pub(crate) const CONFLICT_TRIES: u32 = 10;
+/// Spares both sides the encoding of a large object that the caller has.
+const ONLY_METADATA: &str =
+    "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const MERGE_PATCH: &str = "application/merge-patch+json";
 
 /// Escapes text for a path segment or a query value.
@@ -78,6 +81,7 @@ pub(crate) struct Api {
     limiter: Option<Arc<RateLimiter>>,
     /// Whether a call is repeated when the server asks for that.
     repeats: bool,
+    accept: &'static str,
     pub timeout: Duration,
 }
 
@@ -85,7 +89,7 @@ impl Api {
     /// A client with connections of its own and no rate limit.
     pub fn new(connection: &Connection) -> Result<Self, ConnectError> {
         let (client, timeout) = (connection.client()?, connection.timeout);
-        Ok(Self { client, limiter: None, repeats: true, timeout })
+        Ok(Self { client, limiter: None, repeats: true, accept: JSON, timeout })
     }
 
     /// The same client with a new allowance of calls.
@@ -114,6 +118,11 @@ impl Api {
 
     pub async fn put(&self, path: &str, object: &Value) -> Result<Value, ApiError> {
         self.call(Method::PUT, path, Some(object)).await
+    }
+
+    /// As [`put`](Self::put), but only the reply's `metadata` may be relied on.
+    pub async fn put_for_metadata(&self, path: &str, object: &Value) -> Result<Value, ApiError> {
+        Self { accept: ONLY_METADATA, ..self.clone() }.put(path, object).await
     }
 
     pub async fn post(&self, path: &str, object: &Value) -> Result<Value, ApiError> {
@@ -157,7 +166,7 @@ impl Api {
             }
             let first_sent = *first_sent.get_or_insert_with(Instant::now);
             let attempt = within(self.timeout, async {
-                let response = self.send(method.clone(), path, JSON, body).await?;
+                let response = self.send(method.clone(), path, self.accept, body).await?;
                 response.into_body().collect_bytes().await.map_err(ApiError::transport)
             });
             match attempt.await {
@@ -168,7 +177,9 @@ impl Api {
                     {
                         return Err(ApiError::Status { code, message });
                     }
-                    tracing::debug!("repeating {method} {path} in {pause:?}, after a {code}");
+                    tracing::debug!(
+                        "repeating {method} {path} in {pause:?}, since the API server answered {code}"
+                    );
                     tokio::time::sleep(pause).await;
                     repeats += 1;
                 }

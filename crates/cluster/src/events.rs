@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use bellows_core::cluster::{Event, Subject};
+use bellows_core::cluster::{Event, NOT_SCALED_DOWN, Subject};
 use bellows_core::{Kind, Uid};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -70,6 +70,8 @@ impl Shared {
 struct Queue {
     /// Events about pods come by the thousand, so they wait apart and go last.
     about_pods: VecDeque<Event>,
+    /// Why nodes stay is the least urgent of all.
+    about_staying: VecDeque<Event>,
     others: VecDeque<Event>,
     interval: Duration,
     queued_at: HashMap<(Uid, &'static str), Instant>,
@@ -80,6 +82,7 @@ impl Queue {
     fn new(interval: Duration) -> Self {
         Self {
             about_pods: VecDeque::new(),
+            about_staying: VecDeque::new(),
             others: VecDeque::new(),
             interval,
             queued_at: HashMap::new(),
@@ -89,6 +92,11 @@ impl Queue {
 
     /// Takes the event, unless it is a repeat or there is no room.
     fn push(&mut self, event: Event, now: Instant) -> bool {
+        if event.reason == NOT_SCALED_DOWN {
+            let has_room = self.about_staying.len() < QUEUE_LENGTH;
+            self.about_staying.extend(has_room.then_some(event));
+            return has_room;
+        }
         let is_recent = |then: &Instant| now.duration_since(*then) < self.interval;
         if !is_recent(&self.swept) {
             self.queued_at.retain(|_, then| is_recent(then));
@@ -111,7 +119,9 @@ impl Queue {
     }
 
     fn pop(&mut self) -> Option<Event> {
-        self.others.pop_front().or_else(|| self.about_pods.pop_front())
+        [&mut self.others, &mut self.about_pods, &mut self.about_staying]
+            .into_iter()
+            .find_map(VecDeque::pop_front)
     }
 }
 
@@ -131,7 +141,11 @@ async fn send_all(api: Api, reporting: Reporting, shared: Arc<Shared>) {
             && complained.is_none_or(|then| then.elapsed() > COMPLAINT_INTERVAL)
         {
             complained = Some(Instant::now());
-            tracing::warn!("dropped an event: {}", error.during("create", "events"));
+            tracing::warn!(
+                "dropped a {} event, and perhaps others: {}",
+                event.reason,
+                error.during("create", "events")
+            );
         }
         shared.unsent.send_modify(|count| *count -= 1);
     }
@@ -228,6 +242,16 @@ mod tests {
         assert!(!queue.push(about(pod(1), "A"), now + INTERVAL / 2));
         assert!(queue.push(about(pod(1), "A"), now + INTERVAL));
         assert_eq!(queue.queued_at.len(), 1, "old entries are forgotten");
+    }
+
+    #[test]
+    fn each_new_reason_why_a_node_stays_passes_and_goes_last() {
+        let (mut queue, now) = (Queue::new(INTERVAL), Instant::now());
+        let stays = about(Subject::Node(Arc::default()), NOT_SCALED_DOWN);
+        assert!(queue.push(stays.clone(), now) && queue.push(stays, now));
+        assert!(queue.push(about(pod(1), "A"), now));
+        let reasons: Vec<_> = std::iter::from_fn(|| queue.pop()).map(|it| it.reason).collect();
+        assert_eq!(reasons, ["A", NOT_SCALED_DOWN, NOT_SCALED_DOWN]);
     }
 
     #[test]

@@ -97,7 +97,9 @@ impl Elector {
                     (holder, failure) = (Some(other), None);
                 }
                 Err(error) if failure.as_ref() != Some(&error) => {
-                    tracing::warn!("{error}");
+                    tracing::warn!(
+                        "could not take the leader lease, and will keep trying: {error}"
+                    );
                     (holder, failure) = (None, Some(error));
                 }
                 _ => {}
@@ -128,7 +130,9 @@ impl Elector {
                 Ok(Attempt::HeldBy(other)) => return Err(LeaseLost(format!("{other} holds it"))),
                 Ok(Attempt::Raced) => {}
                 Err(error) => {
-                    tracing::warn!("{error}");
+                    tracing::warn!(
+                        "could not renew the leader lease, and will exit at --leader-elect-renew-deadline: {error}"
+                    );
                     *cause = error.to_string();
                 }
             }

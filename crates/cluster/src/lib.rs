@@ -123,7 +123,7 @@ impl Kubernetes {
     /// Waits, no longer than `limit`, until the queued events are sent.
     pub async fn flush_events(&self, limit: Duration) {
         if tokio::time::timeout(limit, self.recorder.drained()).await.is_err() {
-            tracing::debug!("some events were left unsent");
+            tracing::debug!("stopping before every event was sent");
         }
     }
 }
@@ -174,8 +174,8 @@ impl Cluster for Kubernetes {
         self.recorder.record(event);
     }
 
-    async fn load_state(&self) -> Result<Option<String>, ClusterError> {
-        self.status.load_state().await
+    async fn load_status(&self) -> Result<Option<Status>, ClusterError> {
+        self.status.load().await
     }
 
     async fn save_status(&self, status: &Status) -> Result<(), ClusterError> {

@@ -8,10 +8,6 @@ use serde_json::{Value, json};
 use crate::Reporting;
 use crate::api::{Api, CONFLICT_TRIES, collection, path, set};
 
-const STATUS: &str = "status";
-const STATE: &str = "bellows-state";
-const LAST_UPDATED: &str = "cluster-autoscaler.kubernetes.io/last-updated";
-
 pub(crate) struct StatusMap {
     api: Api,
     at: Reporting,
@@ -24,11 +20,11 @@ impl StatusMap {
         Self { api, at, written: Mutex::default() }
     }
 
-    pub async fn load_state(&self) -> Result<Option<String>, ClusterError> {
+    pub async fn load(&self) -> Result<Option<Status>, ClusterError> {
         if !self.at.write_status {
             return Ok(None);
         }
-        Ok(self.find().await?.and_then(|map| map["data"][STATE].as_str().map(str::to_owned)))
+        Ok(self.find().await?.as_ref().map(Status::from_json))
     }
 
     pub async fn save(&self, status: &Status) -> Result<(), ClusterError> {
@@ -46,19 +42,25 @@ impl StatusMap {
             );
             set(
                 &mut map,
-                &["metadata", "annotations", LAST_UPDATED],
+                &["metadata", "annotations", Status::UPDATED],
                 status.updated.as_str().into(),
             );
-            set(&mut map, &["data", STATUS], status.status.as_str().into());
-            set(&mut map, &["data", STATE], status.state.as_str().into());
+            for (key, text) in status.data() {
+                match map.get_mut("data").and_then(Value::as_object_mut) {
+                    Some(data) if text.is_empty() => _ = data.remove(key),
+                    None if text.is_empty() => {}
+                    _ => set(&mut map, &["data", key], text.as_str().into()),
+                }
+            }
             let (verb, result) = if exists {
-                ("update", api.put(&self.path(), &map).await)
+                ("update", api.put_for_metadata(&self.path(), &map).await)
             } else {
                 ("create", api.post(&collection(&Kind::CONFIG_MAP, &at.namespace), &map).await)
             };
             tries += 1;
             match result {
-                Ok(map) => {
+                Ok(mut reply) => {
+                    map["metadata"] = reply["metadata"].take();
                     *written.lock() = Some(map);
                     return Ok(());
                 }

@@ -18,6 +18,8 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::time::Instant;
 
+use crate::journal::counted;
+
 /// How long evictions go on after the watches were proved current.
 pub(crate) const PROOF_LASTS: Duration = Duration::from_secs(3);
 /// More events about pods that stay would crowd those of the evictions out of the queue.
@@ -172,7 +174,9 @@ impl Passes {
             Ended::Asking(verdicts) => self.verdicts = Some(verdicts),
             Ended::Syncing(Ok(())) => self.proved = Some(Instant::now()),
             Ended::Syncing(Err(error)) => {
-                tracing::warn!(%error, "giving up the descheduling pass");
+                tracing::warn!(
+                    "giving up this descheduling pass, since the view of the cluster may be out of date: {error}"
+                );
                 self.running.iter_mut().for_each(|(_, queue)| queue.clear());
             }
             Ended::Evicting(ended) => {
@@ -196,11 +200,11 @@ impl Passes {
     fn report(&self, eviction: &Eviction, answer: &Answer) {
         let Eviction { pod, plugin, .. } = eviction;
         let event = if let Answer::Failed(why) = answer {
-            tracing::warn!(%pod, plugin, why, "could not evict the pod");
+            tracing::warn!(plugin, "could not evict pod {pod} for {plugin}: {why}");
             self.policy().failure_event(pod, why)
         } else {
             let event = eviction.event();
-            tracing::info!(%pod, plugin, "{}", event.message);
+            tracing::info!(plugin, "pod {pod} was {}", event.message);
             Some(event)
         };
         event.into_iter().for_each(|event| self.cluster.record(event));
@@ -225,11 +229,11 @@ pub(crate) fn intentions(plan: &Plan, draining: &[Drain]) -> Autoscaler {
 fn log_pass(pass: &Descheduling) {
     pass.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     for it in &pass.spared {
-        tracing::debug!(pod = %it.pod, profile = %it.profile, plugin = it.plugin, why = %it.obstacle, "pod stays");
+        tracing::debug!(profile = %it.profile, "pod {} stays, though {} selects it: {}", it.pod, it.plugin, it.obstacle);
     }
     tracing::info!(
-        evictions = pass.evictions.len(),
-        spared = pass.spared.len(),
-        "descheduling pass"
+        "this descheduling pass picks {} to evict, and spares {}",
+        counted(pass.evictions.len(), "pod"),
+        pass.spared.len()
     );
 }

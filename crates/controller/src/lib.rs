@@ -6,8 +6,10 @@ mod cloud;
 mod control;
 mod descheduling;
 mod drain;
+pub mod journal;
 mod observer;
 mod preview;
+mod publisher;
 mod report;
 mod settings;
 
@@ -25,6 +27,7 @@ pub use briefing::Briefing;
 pub use descheduling::{DeschedulingSettings, Passes, Progress, Step};
 pub use observer::{Observer, Outcome};
 pub use preview::Preview;
+pub use publisher::Publisher;
 pub use settings::{DrainSettings, Settings};
 
 /// The service behind `--expander=grpc`.
@@ -54,6 +57,8 @@ pub struct Controller {
     pub expander: Option<Arc<dyn ExternalExpander>>,
     /// A descheduler policy to run in the same loop.
     pub descheduling: Option<DeschedulingSettings>,
+    /// Writes the settings and the node groups for the status ConfigMap.
+    pub publisher: Option<Box<dyn Publisher>>,
 }
 
 impl Controller {

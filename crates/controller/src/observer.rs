@@ -27,6 +27,10 @@ pub trait Observer: Send + Sync {
 pub enum Outcome {
     /// A scan interval has passed. The error says why the cluster or the cloud is out of sight.
     Scanned(Result<(), String>),
+    /// That scan found a watch broken. One that is only starting is not.
+    WatchFailed,
+    /// That scan found that some node groups, or all, cannot be read.
+    CloudFailed,
     /// The cloud has answered a request for nodes.
     ScaledUp {
         /// The group.

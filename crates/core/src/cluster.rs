@@ -51,8 +51,8 @@ pub trait Cluster: Send + Sync + 'static {
     /// Queues an event. Events are limited in rate, may be dropped, and hold up no other call.
     fn record(&self, event: Event);
 
-    /// The state that was last saved with the status, if any.
-    async fn load_state(&self) -> Result<Option<String>, ClusterError>;
+    /// What was last saved, if anything.
+    async fn load_status(&self) -> Result<Option<Status>, ClusterError>;
 
     /// Publishes the status for operators, and saves the state beside it.
     async fn save_status(&self, status: &Status) -> Result<(), ClusterError>;
@@ -212,6 +212,10 @@ pub enum Evicted {
     Refused(String),
 }
 
+/// The reason of the event that says why a node stays. It comes only when that changes, so it is
+/// never taken for a repeat, and it waits for all other events.
+pub const NOT_SCALED_DOWN: &str = "NotScaledDown";
+
 /// A Kubernetes event.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Event {
@@ -240,8 +244,8 @@ pub enum Subject {
     ConfigMap(&'static str),
 }
 
-/// The contents of the status ConfigMap.
-#[derive(Debug, Clone, PartialEq, Eq)]
+/// The contents of the status ConfigMap. A part that it lacks is empty.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Status {
     /// When it was made, as the status itself spells it.
     pub updated: String,
@@ -249,4 +253,34 @@ pub struct Status {
     pub status: String,
     /// What must survive a restart.
     pub state: String,
+    /// The journal of decisions.
+    pub history: String,
+    /// The settings that decide, for commands that plan as the autoscaler does.
+    pub settings: String,
+    /// The node groups, for the same.
+    pub groups: String,
+}
+
+impl Status {
+    /// The annotation that holds [`updated`](Self::updated).
+    pub const UPDATED: &str = "cluster-autoscaler.kubernetes.io/last-updated";
+    /// The key of [`history`](Self::history).
+    pub const HISTORY: &str = "bellows-history";
+    const KEYS: [&str; 5] =
+        ["status", "bellows-state", Self::HISTORY, "bellows-settings", "bellows-groups"];
+
+    /// Reads the ConfigMap.
+    pub fn from_json(map: &serde_json::Value) -> Self {
+        let text = |value: &serde_json::Value| value.as_str().unwrap_or_default().to_owned();
+        let [status, state, history, settings, groups] =
+            Self::KEYS.map(|it| text(&map["data"][it]));
+        let updated = text(&map["metadata"]["annotations"][Self::UPDATED]);
+        Self { updated, status, state, history, settings, groups }
+    }
+
+    /// Each key of the ConfigMap's data, with its text.
+    pub fn data(&self) -> impl Iterator<Item = (&'static str, &String)> {
+        let Self { status, state, history, settings, groups, .. } = self;
+        Self::KEYS.into_iter().zip([status, state, history, settings, groups])
+    }
 }

@@ -11,7 +11,7 @@ mod words;
 mod world;
 
 pub use groups::limit_groups;
-pub use snapshot::{Recording, Tape};
+pub use snapshot::{Recording, Tape, publish_groups};
 pub use world::{Baseline, World};
 
 /// The `apiVersion` of Bellows' own documents.

@@ -154,23 +154,25 @@ impl Cluster for Link {
         });
     }
 
-    async fn load_state(&self) -> Result<Option<String>, ClusterError> {
+    async fn load_status(&self) -> Result<Option<Status>, ClusterError> {
         let serve = |world: &mut World| {
-            let mut state = world.status.as_ref().map(|status| status.state.clone());
+            let mut status = world.status.clone();
             let is_corrupt = world.strikes_call(FaultKind::CorruptState);
-            if is_corrupt {
-                state = state.map(|text| text.chars().take(text.len() / 2).collect());
+            if let Some(Status { state, history, .. }) = status.as_mut().filter(|_| is_corrupt) {
+                for text in [state, history] {
+                    *text = text.chars().take(text.len() / 2).collect();
+                }
             }
             let is_lost = world.strikes_call(FaultKind::LostState);
             if is_corrupt || is_lost {
                 world.observe_lost_state();
             }
-            Ok(state.filter(|_| !is_lost))
+            Ok(status.filter(|_| !is_lost))
         };
-        let state = self.call(&API, Access::Read, serve).await;
+        let status = self.call(&API, Access::Read, serve).await;
         // Nothing is decided without it, so the first plan is made at the very start.
         self.stage.warmed_up().await;
-        state
+        status
     }
 
     async fn save_status(&self, status: &Status) -> Result<(), ClusterError> {

@@ -225,6 +225,7 @@ impl Simulation {
             extenders: replayed.clone().map(|link| link as _),
             expander: replayed.map(|link| link as _),
             descheduling,
+            publisher: None,
         }
     }
 }

@@ -5,6 +5,7 @@ mod completions;
 mod cost;
 mod deschedule;
 mod help;
+mod history;
 mod inspect;
 pub mod plugin;
 mod progress;
@@ -13,6 +14,7 @@ mod replace;
 mod run;
 mod schema;
 mod simulate;
+mod status;
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -70,6 +72,12 @@ const COMMANDS: &[Command] = &[
         summary: "Show the hourly cost by namespace, workload, group or label, and what is idle",
         run: cost::main,
         completions: cost::completions,
+    },
+    Command {
+        name: "history",
+        summary: "Show what was decided and why: why a node went, or why a pod waited",
+        run: history::main,
+        completions: history::completions,
     },
     Command {
         name: "snapshot",
@@ -143,6 +151,14 @@ pub fn tell(line: &str) {
 
 fn warn(warning: impl ToString) {
     tell(&format!("warning: {}", bellows_files::printable(&warning.to_string())));
+}
+
+/// Reads `--output`.
+fn wants_json(format: &str) -> Result<bool, String> {
+    match format {
+        "text" | "json" => Ok(format == "json"),
+        _ => Err(format!("{format:?} is no format; give text or json")),
+    }
 }
 
 /// A document for `-o json`. JSON allows some characters that a terminal would obey.

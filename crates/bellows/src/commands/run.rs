@@ -17,6 +17,7 @@ use crate::health::Health;
 use crate::last_plan::LastPlan;
 use crate::metrics::Metrics;
 use crate::process::{Process, SystemClock};
+use crate::publishing::Publishing;
 use crate::server;
 
 // With the controller's 20 seconds and the lease's release, these fit in a pod's 30 seconds of grace.
@@ -31,6 +32,7 @@ pub fn main(arguments: &[String]) -> Result<()> {
         tracing::warn!("{warning}");
     }
     let loaded = config.load()?;
+    let publishing = Publishing::new(&config, &given);
     let factory = config.provider_factory()?;
     for warning in loaded.policy.iter().flat_map(|policy| policy.warnings()) {
         tracing::warn!("{warning}");
@@ -61,9 +63,9 @@ pub fn main(arguments: &[String]) -> Result<()> {
         let (version, provider) = (env!("CARGO_PKG_VERSION"), factory.name());
         tracing::info!("Bellows {version} is starting, with the provider {provider}");
         if config.controller.dry_run {
-            tracing::info!("dry run: nothing will be written");
+            tracing::info!("this is a dry run: decisions are logged, and nothing is changed");
         }
-        let work = autoscale(process, &config, loaded, factory, cluster, monitor);
+        let work = autoscale(process, &config, loaded, factory, cluster, monitor, publishing);
         config.election.lead(process, &config.connection, work).await
     })
 }
@@ -75,6 +77,7 @@ async fn autoscale(
     factory: &'static dyn ProviderFactory,
     cluster: Arc<Kubernetes>,
     monitor: Arc<Monitor>,
+    publishing: Publishing,
 ) -> Result<()> {
     monitor.health.start();
     let build = bellows_builder::build(factory, &config.provider, &config.balancing_labels);
@@ -99,6 +102,7 @@ async fn autoscale(
         extenders: Some(extenders),
         expander,
         descheduling,
+        publisher: Some(Box::new(publishing)),
     };
     controller.run(process.stop.cancelled()).await;
     // The provider's server may be serving the autoscaler that really runs.
@@ -106,7 +110,7 @@ async fn autoscale(
         return Ok(());
     }
     if tokio::time::timeout(PROVIDER_SHUTDOWN, cloud.shut_down()).await.is_err() {
-        tracing::warn!("the provider did not shut down in time");
+        tracing::warn!("stopping without waiting any longer for the cloud provider to shut down");
     }
     cluster.flush_events(LAST_EVENTS).await;
     Ok(())

@@ -1,7 +1,9 @@
 //! The autoscaler's command line: its flags, what they must have in common, and the files they name.
 
+mod allow_list;
 pub mod file;
 mod process;
+mod recorded;
 mod scaling;
 mod shares;
 #[cfg(test)]
@@ -26,6 +28,7 @@ use bellows_scheduling::Profiles;
 
 pub use file::ConfigFile;
 pub use process::{cluster_flags, set_burst, set_qps};
+pub use recorded::is_outside;
 pub use values::Name;
 
 use crate::election::Election;
@@ -61,6 +64,7 @@ pub struct Config {
     pub scheduler_files: Vec<PathBuf>,
     pub descheduling_interval: Duration,
     policy_file: Option<PathBuf>,
+    recorded: recorded::RecordedFiles,
     provider_name: Option<String>,
     expander_url: Option<String>,
     expander_certificate: Option<PathBuf>,
@@ -228,14 +232,20 @@ impl Config {
     pub fn load(&self) -> Result<Loaded> {
         self.connection.check()?;
         let filters = bellows_builder::filters();
-        let profiles = load_profiles(&self.scheduler_files, &filters)?;
+        let profiles = self.profiles(&filters)?;
         let expander = self.grpc_expander()?;
         let policy = self.policy()?;
         Ok(Loaded { profiles, filters, expander, policy })
     }
 
     pub fn policy(&self) -> Result<Option<Policy>> {
-        self.policy_file.as_deref().map(load_policy).transpose()
+        self.policy_file
+            .as_deref()
+            .map_or_else(|| self.recorded.policy(), |it| load_policy(it).map(Some))
+    }
+
+    pub fn profiles(&self, filters: &[Box<dyn Filter>]) -> Result<Profiles> {
+        self.recorded.profiles().unwrap_or_else(|| load_profiles(&self.scheduler_files, filters))
     }
 
     pub fn grpc_expander(&self) -> Result<Option<GrpcExpander>> {

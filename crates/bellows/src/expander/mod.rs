@@ -67,7 +67,9 @@ impl ExternalExpander for GrpcExpander {
         let chosen = match self.call(&options).await {
             Ok(reply) => reply.options,
             Err(error) => {
-                tracing::warn!("the gRPC expander failed, so every group stays: {error:#}");
+                tracing::warn!(
+                    "the gRPC expander failed, so the next expander chooses among all groups: {error:#}"
+                );
                 return None;
             }
         };
@@ -75,7 +77,7 @@ impl ExternalExpander for GrpcExpander {
         kept.retain(|group| chosen.iter().any(|choice| choice.group == **group));
         if kept.is_empty() && !chosen.is_empty() {
             tracing::warn!(
-                "the gRPC expander chose no group that it was offered, so every group stays"
+                "the gRPC expander chose no group that it was offered, so the next expander chooses among all"
             );
             return None;
         }

@@ -183,10 +183,9 @@ impl Observer for Metrics {
         let series = &state.series;
         match outcome {
             Outcome::Scanned(Ok(())) => state.active(&["main", "autoscaling"]),
-            Outcome::Scanned(Err(_)) => {
-                state.active(&["main"]);
-                add(&series.errors_total, &[API_ERROR], 1);
-            }
+            Outcome::Scanned(Err(_)) => state.active(&["main"]),
+            Outcome::WatchFailed => add(&series.errors_total, &[API_ERROR], 1),
+            Outcome::CloudFailed => add(&series.errors_total, &[CLOUD_ERROR], 1),
             Outcome::ScaledUp { group, count, result: Ok(()) } => {
                 let counters = [&series.scaled_up_nodes_total, &series.scaled_up_gpu_nodes_total];
                 state.count(counters, None, group, *count as usize);
@@ -312,6 +311,7 @@ impl State {
         plan.kept
             .iter()
             .for_each(|(_, why)| *kept.entry(unremovable::label(why)).or_default() += 1);
+        unremovable::observe(&plan.kept, &series.unremovable_nodes_by_reason);
         series.unremovable_nodes_count.reset();
         for (reason, count) in kept {
             set(&series.unremovable_nodes_count, &[reason], count);

@@ -46,6 +46,7 @@ series! {
     GaugeVec pending_node_deletions [] "Nodes that are being drained or deleted.";
     GaugeVec unneeded_nodes_count [] "Nodes that the cluster can do without.";
     GaugeVec unremovable_nodes_count [reason] "Nodes that stay, by what keeps them.";
+    GaugeVec unremovable_nodes_by_reason [reason, blocker] "Nodes that stay, by the reason that `bellows explain` gives, and by what pins their pod.";
     GaugeVec scale_down_in_cooldown [] "1 while a delay holds up removals.";
     GaugeVec node_group_min_count [node_group] "A group's smallest size.";
     GaugeVec node_group_max_count [node_group] "A group's largest size.";

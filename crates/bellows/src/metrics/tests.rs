@@ -258,3 +258,25 @@ fn the_variety_of_pending_pods_is_measured() {
         ],
     );
 }
+
+#[test]
+fn errors_are_counted_by_whose_they_are_and_nodes_by_why_they_stay() {
+    let metrics = Metrics::new(&Limits::default(), false).unwrap();
+    let pod = Arc::new(bellows_core::Pod::from_json(&serde_json::json!({}), Default::default()));
+    let pinned = UnremovableReason::Blocked(pod, bellows_planner::Blocker::NotSafeToEvict);
+    let kept =
+        [pinned.clone(), pinned, UnremovableReason::MinSize(1)].map(|why| (Arc::default(), why));
+    let scale_down = Some(ScaleDown { kept: kept.to_vec(), ..Default::default() });
+    metrics.planned(&Plan { scale_down, ..Default::default() }, Duration::ZERO);
+    metrics.happened(&Outcome::Scanned(Err("not yet watching pods".to_owned())));
+    metrics.happened(&Outcome::CloudFailed);
+    let published = metrics.render().unwrap();
+    for line in [
+        r#"errors_total{type="apiCallError"} 0"#,
+        r#"errors_total{type="cloudProviderError"} 1"#,
+        r#"unremovable_nodes_by_reason{blocker="Annotation",reason="BlockedByPod"} 2"#,
+        r#"unremovable_nodes_by_reason{blocker="",reason="MinSize"} 1"#,
+    ] {
+        assert!(published.contains(line), "{line}");
+    }
+}

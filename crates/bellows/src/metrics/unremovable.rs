@@ -1,6 +1,39 @@
-//! Cluster Autoscaler's names for what keeps a node.
+//! What keeps the nodes, by our names and by Cluster Autoscaler's.
 
-use bellows_planner::{UnremovableReason, Wait};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bellows_core::Node;
+use bellows_inspect::report::KeptReason;
+use bellows_planner::{Blocker, UnremovableReason, Wait};
+use prometheus::GaugeVec;
+
+/// Counts the nodes by the reason that `explain` gives, and by what pins their pod.
+pub(super) fn observe(kept: &[(Arc<Node>, UnremovableReason)], gauge: &GaugeVec) {
+    let mut counts = BTreeMap::<_, u32>::new();
+    for (_, why) in kept {
+        let pinned = if let UnremovableReason::Blocked(_, it) = why { blocker(it) } else { "" };
+        *counts.entry((KeptReason::from(why), pinned)).or_default() += 1;
+    }
+    gauge.reset();
+    for ((reason, blocker), count) in counts {
+        let reason = serde_json::json!(reason);
+        gauge.with_label_values(&[reason.as_str().unwrap_or_default(), blocker]).set(count.into());
+    }
+}
+
+fn blocker(blocker: &Blocker) -> &'static str {
+    match blocker {
+        Blocker::Budget { .. } | Blocker::SeveralBudgets => "DisruptionBudget",
+        Blocker::NotSafeToEvict | Blocker::DoNotDisrupt => "Annotation",
+        Blocker::LocalStorage(_) => "LocalStorage",
+        Blocker::SystemPod => "SystemPod",
+        Blocker::NoController | Blocker::ControllerGone => "NoController",
+        Blocker::CustomController(_) => "CustomController",
+        Blocker::TooFewReplicas => "TooFewReplicas",
+        _ => "Other",
+    }
+}
 
 /// The nearest name, for the `unremovable_nodes_count` metric, or our own where none is near.
 pub(super) fn label(why: &UnremovableReason) -> &'static str {

@@ -171,5 +171,5 @@ async fn workloads_are_admitted_once_their_nodes_are_ready() {
     let_scans_pass().await;
     assert_eq!(cluster.nodes().await, nodes);
     let log = bellows.log();
-    assert!(log.matches("scale-up: growing").count() == 2 && !log.contains(MISSING), "{log}");
+    assert!(log.matches("scaling up ").count() == 2 && !log.contains(MISSING), "{log}");
 }

@@ -13,6 +13,7 @@ mod live_check;
 mod monitoring;
 mod old_role;
 mod plugin;
+mod published;
 mod replacing;
 mod rights;
 mod scaling;

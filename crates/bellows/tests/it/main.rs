@@ -14,6 +14,7 @@ mod devices;
 mod dump;
 mod explain;
 mod groups;
+mod history;
 mod inspect;
 #[cfg(feature = "kwok")]
 mod read_only;

@@ -114,7 +114,7 @@ async fn plans_and_dry_runs_only_read() -> Result<()> {
     let log = bellows.log();
     let decisions: Vec<_> = log.lines().filter_map(|it| Some(it.split_once("would ")?.1)).collect();
     let expected = [
-        "scale up small from 0 to 1",
+        "scale up small from 0 to 1 node for pod default/narrow: least waste at an estimated $0.20/h a node",
         "write PodTemplate capacitybuffer-own-pod-template for CapacityBuffer default/own",
         "write the status of CapacityBuffer default/own (ReadyForProvisioning=True)",
         "write the status of CapacityQuota own (cluster-autoscaler.kubernetes.io/valid=True, Reconciled=True)",

@@ -125,7 +125,10 @@ impl Outline {
         if name.is_empty() {
             return None;
         }
-        tracing::warn!("{} {namespace}/{name} is unreadable: {why}", kind.name);
+        tracing::warn!(
+            "{} {namespace}/{name} cannot be read, so no node that depends on it is removed: {why}",
+            kind.name
+        );
         let not_understood = Some(Sym::from(format!("unreadable object: {why}")));
         let metadata = json!({"name": name, "namespace": namespace, "uid": uid});
         let object = match *kind {

@@ -111,7 +111,9 @@ impl ExtenderClient {
                 Ok(refused) => {
                     verdict.extend(refused.into_iter().map(|(node, why)| (node, Err(why))))
                 }
-                Err(why) if extender.config.ignorable => tracing::debug!("ignored: {why}"),
+                Err(why) if extender.config.ignorable => {
+                    tracing::debug!("going on without an extender that is ignorable: {why}")
+                }
                 Err(why) => return Err(why),
             }
         }

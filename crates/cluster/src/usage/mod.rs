@@ -37,13 +37,20 @@ impl UsageSource for UsageClient {
         let mut usage = Usage::default();
         if self.needs.metrics_api {
             let measured = metrics_api::read(&self.api).await;
-            usage.measured = measured.inspect_err(|error| tracing::warn!("{error}")).ok();
+            usage.measured = measured
+                .inspect_err(|error| {
+                    tracing::warn!("this descheduling pass has no measured usage: {error}")
+                })
+                .ok();
         }
         let Some(server) = &self.prometheus else { return usage };
         for query in &self.needs.queries {
             match prometheus::shares(&self.api, server, query).await {
                 Ok(shares) => drop(usage.shares.insert(query.clone(), shares)),
-                Err(why) => tracing::warn!(query, "could not query Prometheus: {why}"),
+                Err(why) => tracing::warn!(
+                    query,
+                    "could not query Prometheus, so the plugins that need this query evict nothing in this pass: {why}"
+                ),
             }
         }
         usage

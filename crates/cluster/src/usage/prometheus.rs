@@ -51,8 +51,8 @@ pub(super) async fn shares(
     if let Some(first) = faults.first() {
         tracing::warn!(
             query,
-            samples = faults.len(),
-            "passing over samples from Prometheus: {first}"
+            "ignoring {} of the samples from Prometheus: {first}; correct the policy's query",
+            faults.len()
         );
     }
     Ok(shares)

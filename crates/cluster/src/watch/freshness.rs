@@ -68,7 +68,7 @@ async fn touch(api: &Api, mut pod: Value) -> Option<u64> {
     let status = format!("{}/status", path(&Kind::POD, name("namespace")?, name("name")?));
     let written = api.put(&status, &pod).await;
     version_of(
-        &written.inspect_err(|error| tracing::debug!("could not touch a pod: {error}")).ok()?,
+        &written.inspect_err(|error| tracing::debug!("could not update a pod to prove the watch current, so pods are listed instead: {error}")).ok()?,
     )
 }
 

@@ -216,7 +216,11 @@ impl Watcher {
         let (kind, patience) = (self.watch.kind, self.api.timeout * 4);
         let (served, mut reply) = newest_served(kind, |it| self.open(it, &query, patience)).await?;
         if served != self.served {
-            tracing::info!("reading {} as {}", kind.resource(), served.version);
+            tracing::info!(
+                "reading {} in version {}, the newest that the cluster serves",
+                kind.resource(),
+                served.version
+            );
             self.served = served;
         }
         // If this list breaks off, the next must not be older than the part that was passed on.
@@ -229,7 +233,10 @@ impl Watcher {
             while let Some(item) = list.next_item(&mut reply.buffer)? {
                 match items.decode(&item) {
                     Some(object) => self.push(Change::Upsert(object)).await,
-                    None => tracing::warn!("passed over a {} that has no name", kind.name),
+                    None => tracing::warn!(
+                        "ignoring a {} from the API server, since it has no name",
+                        kind.name
+                    ),
                 }
                 count += 1;
             }
@@ -314,7 +321,7 @@ impl Watcher {
                 version
             }
             other => {
-                tracing::debug!("passed over a watch event of the unknown type {other:?}");
+                tracing::debug!("ignoring a watch event of the unknown type {other:?}");
                 return Ok(());
             }
         };

@@ -17,7 +17,12 @@ use crate::feed::{Feed, PATIENCE};
 const STATUS: &str = "/api/v1/namespaces/kube-system/configmaps/cluster-autoscaler-status";
 
 fn status(state: &str) -> Status {
-    Status { updated: "now".to_owned(), status: "fine".to_owned(), state: state.to_owned() }
+    Status {
+        updated: "now".to_owned(),
+        status: "fine".to_owned(),
+        state: state.to_owned(),
+        ..Status::default()
+    }
 }
 
 pub async fn edits_race_with_others_and_lose_nothing(
@@ -135,12 +140,12 @@ pub async fn status_and_events_are_published(
     let only = Some(("kube-system".into(), "cluster-autoscaler-status".into()));
     let mut feed = Feed::new(cluster, Watch { only, ..Watch::from(&Kind::CONFIG_MAP) });
     feed.expect("started ended").await?;
-    assert_eq!(cluster.load_state().await?, None);
+    assert_eq!(cluster.load_status().await?, None);
     cluster.save_status(&status("one")).await?;
     feed.expect("+cluster-autoscaler-status").await?;
     plane.api().patch(STATUS, &json!({"data": {"note": "kept"}})).await?;
     cluster.save_status(&status("two")).await?;
-    assert_eq!(cluster.load_state().await?.as_deref(), Some("two"));
+    assert_eq!(cluster.load_status().await?, Some(status("two")));
     let map = plane.api().get(STATUS).await?;
     for (key, value) in [("status", "fine"), ("bellows-state", "two"), ("note", "kept")] {
         assert_eq!(map["data"][key], value);
@@ -182,7 +187,7 @@ pub async fn a_large_status_is_written(cluster: &Kubernetes) -> Result<()> {
     for state in ["\"a\",", "\"b\","].map(|text| text.repeat(128 << 10)) {
         let large = Status { status: "a:1\n".repeat(97 << 10), ..status(&state) };
         cluster.save_status(&large).await?;
-        assert!(cluster.load_state().await? == Some(state));
+        assert!(cluster.load_status().await? == Some(large));
     }
     Ok(())
 }
@@ -205,7 +210,7 @@ pub async fn missing_rights_are_named(plane: &ControlPlane) -> Result<()> {
         (cluster.write(&buffer, &copy).await, "get deployments"),
         (cluster.evict(&pod, &Default::default()).await.map(drop), "create pods/eviction"),
         (
-            cluster.load_state().await.map(drop),
+            cluster.load_status().await.map(drop),
             "get configmaps (kube-system/cluster-autoscaler-status)",
         ),
     ] {

@@ -211,7 +211,10 @@ fn membership(provider: &Provider, node: Arc<Node>) -> Call {
     let cloud = provider.cloud.clone();
     let call = async move {
         let group = cloud.group_of(&node).await.inspect_err(|error| {
-            tracing::debug!(node = %node.name, %error, "could not ask the provider for the node's group");
+            tracing::debug!(
+                "could not ask the provider for the group of node {}: {error}",
+                node.name
+            );
         });
         Answer::Membership(
             node,

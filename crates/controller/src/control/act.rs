@@ -16,7 +16,7 @@ use tokio::time::Instant;
 use super::observe::Proof;
 use super::{Control, Done};
 use crate::descheduling::PROOF_LASTS;
-use crate::report::{events, logs};
+use crate::report::{events, sentences};
 
 /// How long scale-down stands back for a purchase to be saved and sent.
 const AFTER_A_PURCHASE: Duration = Duration::from_millis(500);
@@ -49,10 +49,13 @@ impl Control {
         if let Some(options) = &plan.expander_question {
             self.ask_expander(options);
         }
+        for (group, error) in std::mem::take(&mut self.groups.lost_increases) {
+            self.tell_failure(sentences::backed_off(&group, &error.message, plan.time));
+        }
         let state = self.state.insert(observed);
         self.pace.boot_time = state.boot_time();
         if self.settings.dry_run {
-            self.dry_run_log.log(&plan);
+            self.dry_run_log.log(&plan, &self.settings.planner);
         } else {
             state.intend(intents, plan.time, &self.settings.planner);
             self.act(&plan);
@@ -65,16 +68,19 @@ impl Control {
 
     /// Every write but the descheduler's follows from this.
     fn act(&mut self, plan: &Arc<Plan>) {
-        logs::plan(plan);
-        events::of_plan(plan).into_iter().for_each(|event| self.cluster.record(event));
+        self.tell_plan(plan);
         plan.scale_ups.iter().for_each(|scale_up| self.start_scale_up(scale_up, plan));
-        plan.scale_down.iter().flat_map(|it| &it.removals).for_each(|it| self.start_removal(it));
+        plan.scale_down
+            .iter()
+            .flat_map(|it| &it.removals)
+            .for_each(|it| self.start_removal(it, plan));
         self.start_cleanups(plan);
         self.start_node_edits(plan);
         self.start_reattachments(plan);
         self.start_writes(plan);
         self.saving.note(plan);
-        if plan.scale_down.is_some() || !plan.scale_ups.is_empty() || !plan.cleanups.is_empty() {
+        let resizes = !plan.scale_ups.is_empty() || !plan.cleanups.is_empty();
+        if std::mem::take(&mut self.saving.is_due) || plan.scale_down.is_some() || resizes {
             self.save_state();
         }
     }
@@ -85,16 +91,25 @@ impl Control {
         self.groups.increase_began(&scale_up.group, scale_up.count, increases, plan.time);
         let max_size =
             plan.groups.iter().find(|it| it.id == scale_up.group).map_or(0, |it| it.max_size);
+        let entry = sentences::scale_up(scale_up, plan, &self.settings.planner);
+        let sentence = entry.message.clone();
+        self.tell(entry);
         let (saved, scale_up) = (self.next_save(), scale_up.clone());
         let write = self.writer.increase(&scale_up);
         self.start(saved.then(|()| write).map(move |result| Done::Increased {
             scale_up,
             max_size,
+            sentence,
             result,
         }));
     }
 
-    fn start_removal(&mut self, removal: &Removal) {
+    fn start_removal(&mut self, removal: &Removal, plan: &Plan) {
+        let entry = sentences::removal(removal, plan);
+        events::of_removal(removal, &entry.message)
+            .into_iter()
+            .for_each(|it| self.cluster.record(it));
+        self.tell(entry);
         self.draining.push(Drain {
             node: removal.node.name.clone(),
             empty: removal.moves.is_empty(),
@@ -122,9 +137,8 @@ impl Control {
             }
         }
         for cleanup in plan.cleanups.iter().cloned() {
-            let count = cleanup.action.count();
             let write = self.writer.clean_up(&cleanup);
-            self.start(write.map(move |result| Done::CleanedUp { cleanup, count, result }));
+            self.start(write.map(move |result| Done::CleanedUp { cleanup, result }));
         }
     }
 

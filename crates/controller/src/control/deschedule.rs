@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use bellows_descheduler::Answer;
 use bellows_planner::{Plan, Scope};
 use futures::FutureExt;
 use tokio::time::Instant;
@@ -9,6 +10,7 @@ use tokio::time::Instant;
 use super::{Control, Done};
 use crate::Outcome;
 use crate::descheduling::{Passes, Progress, Step, intentions};
+use crate::report::sentences;
 
 pub(super) struct Descheduling {
     pub(super) passes: Passes,
@@ -32,6 +34,9 @@ impl Control {
         descheduling.is_waiting = false;
         descheduling.passes.resume(step, self.clock.now(), &mut |progress| {
             if let Progress::Answered(eviction, answer) = progress {
+                if !matches!(answer, Answer::Failed(_)) {
+                    self.journal.add(sentences::descheduled(eviction, self.clock.now()));
+                }
                 self.observer.happened(&Outcome::Descheduled(eviction.clone(), answer.clone()));
             }
         });

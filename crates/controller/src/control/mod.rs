@@ -7,6 +7,7 @@ mod observe;
 mod pace;
 mod results;
 mod state;
+mod tell;
 mod writes;
 
 use std::collections::BTreeSet;
@@ -35,10 +36,13 @@ use state::Saving;
 use writes::Writes;
 
 use crate::answers::Answers;
-use crate::cloud::{NodeGroupCache, Writer};
+use crate::cloud::{NodeGroupCache, Outage, Writer};
 use crate::descheduling::Passes;
 use crate::drain::{Drains, Question};
+use crate::journal::Journal;
 use crate::report::dry_run::DryRunLog;
+use crate::report::unremovable::NodeEvents;
+use crate::report::waits::Waits;
 use crate::{Briefing, Controller, ExternalExpander, Observer, Settings};
 
 /// Together they stay within the 30 seconds that a pod is given to stop, by default.
@@ -59,6 +63,8 @@ struct Control {
     unlisted: BTreeSet<&'static Kind>,
     /// The kinds whose watches are not current. Nothing is disrupted while there are any.
     stale: BTreeSet<&'static Kind>,
+    /// The kinds whose lists or watches have ever failed. Others are stale only while they start.
+    interrupted: BTreeSet<&'static Kind>,
     nodes_proved: Proof,
     groups: NodeGroupCache,
     /// `None` until the saved state has been looked for.
@@ -73,6 +79,10 @@ struct Control {
     saving: Saving,
     writes: Writes,
     dry_run_log: DryRunLog,
+    journal: Journal,
+    waits: Waits,
+    node_events: NodeEvents,
+    outage: Option<Outage>,
     /// When the last plan wants to be made again.
     look_again: Option<Instant>,
     has_pending_pods: bool,
@@ -146,7 +156,9 @@ pub(crate) async fn run(
         }
     };
     if timeout(FINISH_WRITES_WITHIN, finish_writes).await.is_err() {
-        tracing::warn!("stopping with calls still under way");
+        tracing::warn!(
+            "stopping while calls to the cloud or the cluster are still under way; the next leader will see how they ended"
+        );
     }
     control.catch_up(&mut changes);
     if timeout(TIDY_WITHIN, control.tidy_up()).await.is_err() {
@@ -167,7 +179,7 @@ async fn at(instant: Option<Instant>) {
 impl Control {
     fn new(controller: Controller) -> (Self, mpsc::UnboundedReceiver<Question>) {
         let Controller {
-            settings,
+            mut settings,
             snapshot,
             cluster,
             provider,
@@ -176,7 +188,9 @@ impl Control {
             extenders,
             expander,
             descheduling,
+            publisher,
         } = controller;
+        settings.planner.dry_run = settings.dry_run;
         let (settings, writer) = (Arc::new(settings), Writer::new(provider.cloud.clone()));
         let (ask, questions) = mpsc::unbounded_channel();
         let drains = Drains {
@@ -207,6 +221,7 @@ impl Control {
             snapshot,
             unlisted: BTreeSet::new(),
             stale: BTreeSet::new(),
+            interrupted: BTreeSet::new(),
             nodes_proved: Proof::None,
             state: None,
             answers: Answers::default(),
@@ -215,9 +230,13 @@ impl Control {
             descheduling,
             pace: Pace::default(),
             readings: Readings::new(),
-            saving: Saving::default(),
+            saving: Saving::new(publisher),
             writes: Writes::default(),
             dry_run_log: DryRunLog::default(),
+            journal: Journal::default(),
+            waits: Waits::default(),
+            node_events: NodeEvents::default(),
+            outage: None,
             look_again: None,
             has_pending_pods: false,
             tasks: FuturesUnordered::new(),

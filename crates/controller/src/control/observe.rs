@@ -36,14 +36,14 @@ pub(super) struct Readings {
     all: Option<Scope>,
     /// The same for the groups that are changing.
     changing: Option<Scope>,
-    /// Whether all groups are being read.
-    is_running: bool,
+    /// Since when all groups are being read.
+    pub(super) running_since: Option<Instant>,
 }
 
 impl Readings {
     pub(super) fn new() -> Self {
         let now = Instant::now();
-        Self { next_scan: now, not_before: now, all: None, changing: None, is_running: false }
+        Self { next_scan: now, not_before: now, all: None, changing: None, running_since: None }
     }
 
     pub(super) fn want(&mut self, then: Scope) {
@@ -51,7 +51,7 @@ impl Readings {
     }
 
     pub(super) fn due(&self) -> Option<Instant> {
-        (self.changing.is_some() || (self.all.is_some() && !self.is_running))
+        (self.changing.is_some() || (self.all.is_some() && self.running_since.is_none()))
             .then_some(self.not_before)
     }
 }
@@ -83,12 +83,14 @@ impl Control {
     }
 
     pub(super) fn apply(&mut self, batch: Vec<Change>) {
+        let now = self.clock.now();
         let bypassed = &self.settings.planner.pods.bypassed_schedulers;
         for change in batch {
             let (mut is_pending, mut may_settle, mut may_ask) = (false, false, false);
             match &change {
                 Change::Interrupted(kind) => {
                     self.stale.insert(kind);
+                    self.interrupted.insert(kind);
                     // Pods do not wait for a kind that they could do without, unless it is a limit.
                     if kind.is_optional() && **kind != Kind::CAPACITY_QUOTA {
                         self.unlisted.remove(kind);
@@ -108,6 +110,11 @@ impl Control {
                         && (pod.unschedulable
                             || is_bypassed()
                             || self.snapshot.gang_of(pod).is_some());
+                    if is_pending && !self.settings.dry_run {
+                        self.waits.pod_is_pending(pod, now, self.stale.contains(&Kind::POD));
+                    } else if pod.node.is_some() && self.waits.follows(pod) {
+                        self.waits.pod_was_bound(pod, &self.snapshot, &self.provider, now);
+                    }
                     // The scheduler is filling new nodes, and the pods that it leaves over may buy.
                     may_settle = pod.node.is_some() && self.look_again.is_some();
                 }
@@ -119,6 +126,9 @@ impl Control {
                     let before = self.snapshot.node_id(&node.name).map(|id| self.snapshot.node(id));
                     if has_notice(node) && !before.is_some_and(|it| has_notice(it)) {
                         self.pace.want(Scope::Scan, AFTER_DEMAND_CHANGE);
+                    }
+                    if !self.stale.contains(&Kind::NODE) {
+                        self.waits.node_changed(before, node, now);
                     }
                     let is_known = before.is_some_and(|it| it.provider_id == node.provider_id);
                     if self.groups.is_newcomer(node) && !is_known {
@@ -171,6 +181,17 @@ impl Control {
         self.observer.happened(&Outcome::Scanned(
             unseen.or_else(|| self.groups.problem()).map_or(Ok(()), Err),
         ));
+        if self.missed().any(|kind| self.interrupted.contains(kind)) {
+            self.observer.happened(&Outcome::WatchFailed);
+        }
+        if self.find_outage().is_some() {
+            self.observer.happened(&Outcome::CloudFailed);
+        }
+        self.follow_outage();
+        self.report_outage();
+        if self.state.is_some() {
+            self.tell_waits();
+        }
     }
 
     pub(super) fn read_cloud(&mut self) {
@@ -186,20 +207,21 @@ impl Control {
                 .for_each(|call| self.start(call.map(move |it| Done::Read(Box::new(it), scope))));
         }
         self.readings.all = self.readings.all.max(changing);
-        if !self.readings.is_running
+        if self.readings.running_since.is_none()
             && let Some(scope) = self.readings.all.take()
         {
-            self.readings.is_running = true;
+            self.readings.running_since = Some(Instant::now());
             let reading = self.groups.read(&self.snapshot, now);
             self.start(reading.map(move |reading| Done::Read(Box::new(reading), scope)));
         }
     }
 
     pub(super) fn cloud_was_read(&mut self, reading: Reading, scope: Scope) {
-        self.readings.is_running &= !reading.is_full();
+        self.readings.running_since.take_if(|_| reading.is_full());
         for call in self.groups.adopt(reading, &self.snapshot, self.clock.now()) {
             self.start(call.map(|it| Done::Read(Box::new(it), Scope::ScaleUp)));
         }
+        self.follow_outage();
         self.pace.want(scope, Duration::ZERO);
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bellows_core::cluster::{ClusterError, NodeEdit};
+use bellows_core::cluster::{ClusterError, NodeEdit, Status};
 use bellows_core::extender::Verdicts;
 use bellows_core::provider::ProviderError;
 use bellows_core::{Node, Uid};
@@ -17,14 +17,23 @@ use crate::Outcome;
 use crate::cloud::Reading;
 use crate::descheduling::Step;
 use crate::drain::DrainError;
-use crate::report::events;
+use crate::journal::{Entry, EntryKind};
+use crate::report::{events, sentences};
 
 pub(super) enum Done {
-    Loaded(Result<Option<String>, ClusterError>),
+    Loaded(Result<Option<Status>, ClusterError>),
     Saved(Result<(), ClusterError>),
     Read(Box<Reading>, Scope),
-    Increased { scale_up: ScaleUp, max_size: u32, result: Result<(), ProviderError> },
-    CleanedUp { cleanup: Cleanup, count: u32, result: Result<(), ProviderError> },
+    Increased {
+        scale_up: ScaleUp,
+        max_size: u32,
+        sentence: String,
+        result: Result<(), ProviderError>,
+    },
+    CleanedUp {
+        cleanup: Cleanup,
+        result: Result<(), ProviderError>,
+    },
     Removed(Removal, Result<(), DrainError>),
     Edited(Arc<Node>, NodeEdit, Result<(), ClusterError>),
     Reattached(Uid),
@@ -41,10 +50,10 @@ impl Control {
             Done::Loaded(result) => self.state_was_loaded(result),
             Done::Saved(result) => self.state_was_saved(result),
             Done::Read(reading, scope) => self.cloud_was_read(*reading, scope),
-            Done::Increased { scale_up, max_size, result } => {
-                self.increased(scale_up, max_size, result)
+            Done::Increased { scale_up, max_size, sentence, result } => {
+                self.increased(scale_up, max_size, &sentence, result)
             }
-            Done::CleanedUp { cleanup, count, result } => self.cleaned_up(cleanup, count, result),
+            Done::CleanedUp { cleanup, result } => self.cleaned_up(cleanup, result),
             Done::Removed(removal, result) => self.removed(removal, result),
             Done::Edited(node, edit, result) => {
                 self.editing.remove(&node.uid);
@@ -54,7 +63,10 @@ impl Control {
                     }
                     Ok(()) | Err(ClusterError::Gone(_)) => {}
                     Err(error) => {
-                        tracing::warn!(node = %node.name, %error, "could not change the node's taints")
+                        tracing::warn!(
+                            "could not change the taints of node {}, and a later scan tries again: {error}",
+                            node.name
+                        )
                     }
                 }
             }
@@ -71,7 +83,9 @@ impl Control {
             }
             Done::NodesSynced(Err(error)) => {
                 self.nodes_proved = Proof::None;
-                tracing::warn!(%error, "keeping the instances that have no node for now");
+                tracing::warn!(
+                    "instances that have no node are kept for now, since the view of the nodes may be out of date: {error}"
+                );
             }
             Done::Written(verb, result) => self.written(verb, result),
             Done::Expanded(answer) => {
@@ -81,36 +95,42 @@ impl Control {
         }
     }
 
-    fn increased(&mut self, scale_up: ScaleUp, max_size: u32, result: Result<(), ProviderError>) {
+    fn increased(
+        &mut self,
+        scale_up: ScaleUp,
+        max_size: u32,
+        sentence: &str,
+        result: Result<(), ProviderError>,
+    ) {
         let (ScaleUp { group, count, .. }, now) = (&scale_up, self.clock.now());
         self.readings.want(Scope::ScaleUp);
+        let is_it = |it: &Entry| it.kind == EntryKind::ScaleUp && it.groups.contains(group);
+        self.journal.end(is_it, sentences::scale_up_ended(&result, now));
         if let Err(error) = &result {
-            tracing::warn!(%group, count, %error, "scale-up failed");
+            let failure = sentences::backed_off(group, &error.message, now).message;
+            tracing::warn!(%group, "{failure}");
+            self.waits.scale_up_failed(group, &failure);
             let state = self.state.get_or_insert_default();
             self.groups.increase_failed(group, *count, error, &mut state.unconfirmed_increases);
             state.scale_up_failed(group, error, now, &self.settings.planner);
             self.pace.want(Scope::ScaleUp, Duration::ZERO);
             self.save_state();
         }
-        events::of_scale_up(&scale_up, max_size, &result)
+        events::of_scale_up(&scale_up, max_size, sentence, &result)
             .into_iter()
             .for_each(|event| self.cluster.record(event));
         self.observer.happened(&Outcome::ScaledUp { group: group.clone(), count: *count, result });
     }
 
-    fn cleaned_up(&mut self, cleanup: Cleanup, count: u32, result: Result<(), ProviderError>) {
-        match &result {
-            Ok(()) => {
-                let increases = &mut self.state.get_or_insert_default().unconfirmed_increases;
-                self.groups.cleaned_up(&cleanup, increases, self.clock.now());
-                self.readings.want(Scope::ScaleUp);
-            }
-            // The next try waits for the next scan's reading.
-            Err(error) => {
-                tracing::warn!(group = %cleanup.group, %error, "could not give up instances that will not come")
-            }
+    fn cleaned_up(&mut self, cleanup: Cleanup, result: Result<(), ProviderError>) {
+        // After a failure, the next try waits for the next scan's reading.
+        if result.is_ok() {
+            let increases = &mut self.state.get_or_insert_default().unconfirmed_increases;
+            self.groups.cleaned_up(&cleanup, increases, self.clock.now());
+            self.readings.want(Scope::ScaleUp);
         }
-        self.cluster.record(events::of_cleanup(&cleanup, count, &result));
+        self.tell(sentences::cleanup(&cleanup, &result, self.clock.now()));
+        self.cluster.record(events::of_cleanup(&cleanup, &result));
         self.observer.happened(&Outcome::CleanedUp(cleanup, result));
     }
 
@@ -119,13 +139,9 @@ impl Control {
         self.draining.retain(|drain| drain.node != node.name);
         let state = self.state.get_or_insert_default();
         match &result {
-            Ok(()) => {
-                tracing::info!(node = %node.name, %group, "node deleted");
-                state.node_deleted(&node.name, group, now);
-            }
+            Ok(()) => state.node_deleted(&node.name, group, now),
             Err(DrainError::Stopped) => {}
             Err(error) => {
-                tracing::warn!(node = %node.name, %error, "drain given up");
                 if let DrainError::Unremovable(why) = error {
                     state.drain_refused(&node.name, why, now);
                 }
@@ -136,11 +152,17 @@ impl Control {
             self.groups.deleted(group, &removal.instance, &mut state.unconfirmed_increases, now);
         }
         self.readings.want(Scope::Scan);
-        self.save_state();
         let result = result.map_err(|error| error.to_string());
-        events::of_removal(&removal, &result)
-            .into_iter()
-            .for_each(|event| self.cluster.record(event));
+        let ending = sentences::removal_ended(&removal, &result, now);
+        if ending.failed {
+            tracing::warn!(%group, node = %node.name, "{}", ending.message);
+            self.cluster.record(events::not_removed(&removal, ending.message.clone()));
+        } else {
+            tracing::info!(%group, node = %node.name, "{}", ending.message);
+        }
+        let is_it = |it: &Entry| it.kind == EntryKind::ScaleDown && it.nodes.contains(&node.name);
+        self.journal.end(is_it, ending);
+        self.save_state();
         self.observer.happened(&Outcome::Removed(removal, result));
     }
 }

@@ -72,7 +72,9 @@ impl Control {
         if let Err(error @ (ClusterError::Forbidden(_) | ClusterError::Failed { .. })) = result
             && let Entry::Vacant(complaint) = self.writes.complaints.entry(error.to_string())
         {
-            tracing::warn!("{error}");
+            tracing::warn!(
+                "a status or a PodTemplate stays out of date until a later try: {error}"
+            );
             complaint.insert(Instant::now());
         }
     }

@@ -137,7 +137,7 @@ impl<'a> Evictions<'a> {
                     self.classes.insert(pod.class.clone());
                     self.budgets.extend(budget.clone());
                     self.last_progress = Instant::now();
-                    self.drains.cluster.record(events::evicting(pod));
+                    self.drains.cluster.record(events::evicting(pod, self.removal));
                     self.drains.observer.happened(&Outcome::Evicted(pod.clone(), Ok(())));
                 }
                 Err(why) => {

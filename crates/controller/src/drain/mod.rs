@@ -100,7 +100,10 @@ impl Drains {
             if let Err(error) =
                 self.cluster.edit_node(&removal.node.name, removal.node.uid, edit).await
             {
-                tracing::warn!(node = %removal.node.name, %error, "could not untaint the node yet");
+                tracing::warn!(
+                    "node {} stays closed to new pods after its drain was given up, and a later scan tries again: {error}",
+                    removal.node.name
+                );
             }
         }
         result

@@ -85,7 +85,9 @@ impl Drains {
             Ok(()) => self.cluster.record(events::surge_given_up(pod)),
             Err(ClusterError::Gone(_)) => {}
             Err(error) => {
-                tracing::warn!(%pod, %error, "could not give the pod back to its ReplicaSet yet")
+                tracing::warn!(
+                    "could not give pod {pod} back to its ReplicaSet, and a later scan tries again: {error}"
+                )
             }
         }
     }

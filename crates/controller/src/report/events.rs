@@ -10,6 +10,9 @@ use bellows_planner::{
     Removal, ScaleUp, ScaleUpStatus, Stage, UnremovableReason,
 };
 
+use super::{logs, sentences};
+use crate::cloud::Outage;
+
 /// How many like pods are told the same thing at once. More would only crowd other events out.
 const MOST_PODS: usize = 100;
 
@@ -48,11 +51,7 @@ pub(crate) fn of_plan(plan: &Plan) -> Vec<Event> {
         return events;
     }
     if !plan.cluster.healthy {
-        events.push(warning(
-            Subject::Status,
-            "ClusterUnhealthy",
-            ScaleUpStatus::ClusterUnhealthy.to_string(),
-        ));
+        events.push(warning(Subject::Status, "ClusterUnhealthy", logs::unhealthy(plan)));
     }
     for pending in &plan.pending {
         if let ScaleUpStatus::NoGroupHelps(_)
@@ -93,19 +92,6 @@ pub(crate) fn of_plan(plan: &Plan) -> Vec<Event> {
         let reason = if it.stage == Stage::Waiting { "ReplacementWaits" } else { "Replacing" };
         events.push(normal(Subject::Node(it.node.clone()), reason, it.to_string()));
     }
-    for Removal { node, reason, utilization, moves, .. } in &scale_down.removals {
-        let message = format!(
-            "Scale-down: removing {reason} node {}, utilization {utilization:.2}, {} pods to move",
-            node.name,
-            moves.len()
-        );
-        events.push(normal(
-            Subject::Status,
-            if moves.is_empty() { "ScaleDownEmpty" } else { "ScaleDown" },
-            message.clone(),
-        ));
-        events.push(normal(Subject::Node(node.clone()), "ScaleDown", message));
-    }
     events
 }
 
@@ -115,30 +101,30 @@ fn of_notice(notice: &Notice) -> Option<Event> {
         Notice::ScaleUpFailed(group, failure) => warning(
             Subject::Status,
             "ScaleUpFailed",
-            format!("Failed adding nodes to group {group}: {}: {}", failure.code, failure.message),
+            format!("Failed adding nodes to group {group}, so it is backed off: {}: {}", failure.code, failure.message),
         ),
         Notice::ScaleUpTimedOut(group) => warning(
             Subject::Status,
             "ScaleUpTimedOut",
-            format!("Nodes added to group {group} did not register in time"),
+            format!("Nodes added to group {group} did not register within --max-node-provision-time, so it is backed off; check that its instances can join the cluster"),
         ),
         Notice::MaxNodesReached(limit) => warning(
             Subject::Status,
             "MaxNodesTotalReached",
-            format!("Max total nodes in cluster reached: {limit}"),
+            format!("Max total nodes in cluster reached: {limit}; pods stay pending until --max-nodes-total is raised"),
         ),
         Notice::InvalidPriorities(why) => {
-            warning(priorities, "PriorityConfigMapInvalid", why.clone())
+            warning(priorities, "PriorityConfigMapInvalid", format!("The priority expander treats all groups alike until this is corrected: {why}"))
         }
         Notice::NoPriority(group) => warning(
             priorities,
             "PriorityConfigMapNotMatchedGroup",
-            format!("Group {group} matches no pattern, so it is tried last"),
+            format!("Group {group} matches no pattern, so it is tried last; add a pattern to rank it"),
         ),
         Notice::NoPriorityMatches => warning(
             priorities,
             "PriorityConfigMapNoGroupMatched",
-            "No group that could help matches a pattern".to_owned(),
+            "No group that could help matches a pattern, so all are treated alike; add a pattern to rank them".to_owned(),
         ),
         _ => return None,
     })
@@ -147,6 +133,7 @@ fn of_notice(notice: &Notice) -> Option<Event> {
 pub(crate) fn of_scale_up(
     scale_up: &ScaleUp,
     max_size: u32,
+    sentence: &str,
     result: &Result<(), ProviderError>,
 ) -> Vec<Event> {
     let (ScaleUp { group, from, pods, .. }, to) = (scale_up, scale_up.from + scale_up.count);
@@ -154,38 +141,36 @@ pub(crate) fn of_scale_up(
         return vec![warning(
             Subject::Status,
             "FailedToScaleUpGroup",
-            format!("Scale-up failed for group {group}: {error}"),
+            format!("Scale-up failed for group {group}, so it is backed off: {error}"),
         )];
     }
     let done = normal(
         Subject::Status,
         "ScaledUpGroup",
-        format!("Scale-up: group {group} size set to {to} instead of {from} (max: {max_size})"),
+        format!(
+            "Scale-up: group {group} size set to {to} instead of {from} (max: {max_size}); {sentence}"
+        ),
     );
     let triggered = to_each(
         pods,
         "TriggeredScaleUp",
-        format!("pod triggered scale-up: [{{{group} {from}->{to} (max: {max_size})}}]"),
+        format!("pod triggered scale-up: [{{{group} {from}->{to} (max: {max_size})}}]; {sentence}"),
     );
     let owners = scale_up.owners.iter().map(|owner| {
-        let message =
-            format!("it triggered scale-up: [{{{group} {from}->{to} (max: {max_size})}}]");
+        let message = format!(
+            "it triggered scale-up: [{{{group} {from}->{to} (max: {max_size})}}]; {sentence}"
+        );
         normal(Subject::Object(owner.clone()), "TriggeredScaleUp", message)
     });
     std::iter::once(done).chain(triggered).chain(owners).collect()
 }
 
-pub(crate) fn of_cleanup(
-    cleanup: &Cleanup,
-    count: u32,
-    result: &Result<(), ProviderError>,
-) -> Event {
-    let (what, reason_if_failed) = match cleanup.action {
-        CleanupAction::DeleteFailed(_) => ("could not be created", "DeleteUnregisteredFailed"),
-        CleanupAction::DeleteUnregistered(_) => ("did not register", "DeleteUnregisteredFailed"),
-        CleanupAction::DecreaseTarget(_) => ("were never started", "FailedToRevertScaleUp"),
+pub(crate) fn of_cleanup(cleanup: &Cleanup, result: &Result<(), ProviderError>) -> Event {
+    let reason_if_failed = match cleanup.action {
+        CleanupAction::DecreaseTarget(_) => "FailedToRevertScaleUp",
+        _ => "DeleteUnregisteredFailed",
     };
-    let instances = format!("{count} instances of group {} that {what}", cleanup.group);
+    let instances = sentences::instances(cleanup);
     match result {
         Ok(()) => normal(Subject::Status, "DeleteUnregistered", format!("Removed {instances}")),
         Err(error) => warning(
@@ -196,21 +181,24 @@ pub(crate) fn of_cleanup(
     }
 }
 
-pub(crate) fn of_removal(removal: &Removal, result: &Result<(), String>) -> Option<Event> {
-    let why = result.as_ref().err()?;
-    Some(warning(
-        Subject::Node(removal.node.clone()),
-        "ScaleDownFailed",
-        format!("the node was not removed: {why}"),
-    ))
+pub(crate) fn of_removal(removal: &Removal, sentence: &str) -> [Event; 2] {
+    let message = format!("Scale-down: {sentence}");
+    let reason = if removal.moves.is_empty() { "ScaleDownEmpty" } else { "ScaleDown" };
+    let on_node = normal(Subject::Node(removal.node.clone()), "ScaleDown", message.clone());
+    [normal(Subject::Status, reason, message), on_node]
 }
 
-pub(crate) fn evicting(pod: &Arc<Pod>) -> Event {
-    normal(
-        Subject::Pod(pod.clone()),
-        "ScaleDown",
-        "evicted, because its node is being removed".to_owned(),
-    )
+pub(crate) fn not_removed(removal: &Removal, sentence: String) -> Event {
+    warning(Subject::Node(removal.node.clone()), "ScaleDownFailed", sentence)
+}
+
+pub(crate) fn of_outage(outage: &Outage) -> Event {
+    warning(Subject::Status, "CloudProviderUnavailable", outage.to_string())
+}
+
+pub(crate) fn evicting(pod: &Arc<Pod>, Removal { node, reason, .. }: &Removal) -> Event {
+    let message = format!("evicted, because its node {} is being removed as {reason}", node.name);
+    normal(Subject::Pod(pod.clone()), "ScaleDown", message)
 }
 
 pub(crate) fn not_evicted(pod: &Arc<Pod>, why: &str) -> Event {
@@ -225,7 +213,8 @@ pub(crate) fn untainted(node: Arc<Node>) -> Event {
     normal(
         Subject::Node(node),
         "ClusterAutoscalerCleanup",
-        "removed the taint of a drain that was not finished".to_owned(),
+        "the node takes pods again: its drain was not finished, so its taint was removed"
+            .to_owned(),
     )
 }
 

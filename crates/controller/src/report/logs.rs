@@ -1,74 +1,71 @@
-//! Logs a plan: what it does at the usual level, and why it does no more at debug.
+//! Logs decisions at the usual level, and why no more is done at debug.
 
 use bellows_planner::{Notice, Plan};
 
-pub(crate) fn plan(plan: &Plan) {
-    for it in &plan.scale_ups {
-        let (group, from, to) = (&it.group, it.from, it.from + it.count);
-        let why = match it.pods.first() {
-            Some(pod) => format!("{} pods that need a node, such as {pod}", it.pods.len()),
-            None if let Some(owner) = it.owners.first() => owner.to_string(),
-            None if it.for_minimum > 0 => "its minimum size".to_owned(),
-            None => "the pods of other nodes".to_owned(),
-        };
-        tracing::info!(%group, from, to, "scale-up: growing {group} from {from} to {to} nodes for {why}");
+use crate::journal::{Entry, EntryKind, counted};
+
+pub(crate) fn entry(entry: &Entry) {
+    let Entry { kind, message, groups, nodes, .. } = entry;
+    let only = |names: &'_ [bellows_core::Sym]| (names.len() == 1).then(|| names[0].to_string());
+    let (group, node) = (only(groups), only(nodes));
+    match (&entry.outcome, &entry.wait) {
+        (Some(outcome), _) if outcome.failed => {
+            tracing::warn!(group, node, "{message}: {}", outcome.message);
+        }
+        (_, Some(_)) => tracing::info!(group, "{message}: {}", entry.details().join("; ")),
+        _ if matches!(kind, EntryKind::ScaleUpFailed | EntryKind::CloudOutage) => {
+            tracing::warn!(group, node, "{message}");
+        }
+        _ => tracing::info!(group, node, "{message}"),
     }
-    for it in plan.scale_down.iter().flat_map(|scale_down| &scale_down.removals) {
-        let utilization = format!("{:.2}", it.utilization);
-        tracing::info!(node = %it.node.name, group = %it.group, reason = %it.reason, utilization, pods = it.moves.len(), "scale-down");
-    }
-    for it in plan.scale_down.iter().flat_map(|scale_down| &scale_down.replacements) {
-        let nodes: Vec<&str> = it.nodes.iter().map(|node| node.name.as_str()).collect();
-        let with: Vec<_> =
-            it.bought.iter().map(|(group, count)| format!("{count} of {group}")).collect();
-        let with = if with.is_empty() {
-            "nothing: the pods fit elsewhere".to_owned()
-        } else {
-            with.join(", ")
-        };
-        let (nodes, saving) = (nodes.join(", "), format!("{:.4}", it.saving));
-        tracing::info!(nodes, with, reason = %it.reason, saving, "replacing");
-    }
-    findings(plan);
 }
 
-/// All but the decisions.
+/// All of a plan but its decisions.
 pub(crate) fn findings(plan: &Plan) {
     for notice in &plan.notices {
         match notice {
-            Notice::ScaleUpFailed(group, failure) => {
-                tracing::warn!(%group, code = failure.code, error = failure.message, "the cloud could not create nodes; backing off");
-            }
-            Notice::ScaleUpTimedOut(group) => {
-                tracing::warn!(%group, "nodes did not register in time; backing off")
-            }
-            Notice::InvalidPriorities(why) => {
-                tracing::warn!(why, "the priority expander treats all groups alike")
-            }
-            Notice::UnknownScheduler(name) => {
-                tracing::warn!(scheduler = %name, "no --scheduler-config-file has this profile; its pods get the default filters");
-            }
+            Notice::InvalidPriorities(why) => tracing::warn!(
+                "the priority expander treats all groups alike, since its ConfigMap cannot be \
+                 used: {why}; correct the ConfigMap"
+            ),
+            Notice::UnknownScheduler(name) => tracing::warn!(
+                "the pods of scheduler {name} get the default filters, since no profile has that \
+                 name; give its configuration with --scheduler-config-file"
+            ),
             _ => {}
         }
     }
     let Some(scale_down) = &plan.scale_down else { return };
     if !plan.cluster.healthy {
-        tracing::warn!(
-            unready = plan.cluster.nodes.unready,
-            "too many nodes are unready: none is removed, and only groups that work may grow"
-        );
+        tracing::warn!("{}", unhealthy(plan));
     }
     for pending in &plan.pending {
-        tracing::debug!(pod = %pending.pods[0], like_it = pending.pods.len() - 1, status = %pending.status, "pending");
+        let (pod, like_it) = (&pending.pods[0], pending.pods.len() - 1);
+        tracing::debug!("pod {pod} is pending, with {like_it} like it: {}", pending.status);
     }
     for it in &plan.demands {
-        tracing::debug!(object = %it.object, pods = it.pods, state = ?it.state, why = it.message, "demand");
+        tracing::debug!(
+            "{} asks for room for {}: {}",
+            it.object,
+            counted(it.pods, "pod"),
+            it.message
+        );
     }
     for (node, why) in &scale_down.kept {
         if why.is_unneeded() {
-            tracing::debug!(node = %node.name, %why, "unneeded");
+            tracing::debug!("node {} stays: {why}", node.name);
         } else {
-            tracing::trace!(node = %node.name, %why, "kept");
+            tracing::trace!("node {} stays: {why}", node.name);
         }
     }
+}
+
+pub(crate) fn unhealthy(plan: &Plan) -> String {
+    let nodes = plan.cluster.nodes;
+    format!(
+        "too many nodes are unready ({} of {}), so none is removed and only healthy groups may \
+         grow; repair the nodes, or raise --max-total-unready-percentage",
+        nodes.unready,
+        nodes.registered()
+    )
 }

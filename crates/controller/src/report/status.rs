@@ -7,6 +7,8 @@ use bellows_planner::{GroupReport, NodeCounts, Plan};
 use rustc_hash::FxHashSet;
 use serde_json::{Value, json};
 
+use crate::cloud::Outage;
+
 /// A ConfigMap holds a mebibyte, of which the saved state may take half.
 const MAX_BYTES: usize = 480 << 10;
 /// About what one group takes in the text, besides its name and its backoff.
@@ -23,7 +25,17 @@ pub(crate) struct StatusReport {
 }
 
 impl StatusReport {
-    pub(crate) fn update(&mut self, plan: &Plan) {
+    /// For a cloud that has been out since the start, so that there is no plan.
+    pub(crate) fn update_without_plan(&mut self, outage: &Outage, now: Time) {
+        let health = self.condition(None, "health", "Unhealthy", now);
+        let status = json!({"autoscalerStatus": "Initializing", "message": message(outage),
+            "clusterWide": {"health": health}, "time": go_time(now)});
+        self.latest = serde_saphyr::to_string(&status).ok().map(|text| (go_time(now), text));
+    }
+
+    pub(crate) fn update(&mut self, plan: &Plan, outage: Option<&Outage>) {
+        let is_healthy =
+            |it: &GroupReport| it.healthy && !outage.is_some_and(|out| out.hides(&it.id));
         if let Some(scale_down) = &plan.scale_down {
             self.unneeded = scale_down.unneeded().map(|node| node.name.clone()).collect();
         }
@@ -36,7 +48,7 @@ impl StatusReport {
         let scale_up = if is_growing { "InProgress" } else { "NoActivity" };
         let cluster = self.conditions(
             None,
-            plan.cluster.healthy,
+            plan.cluster.healthy && outage.is_none_or(|it| it.groups.is_some()),
             &plan.cluster.nodes,
             scale_up,
             self.unneeded.len(),
@@ -45,7 +57,7 @@ impl StatusReport {
         // Where not all groups fit, those that need attention come first, and empty ones last.
         let (mut groups, mut bytes) = (Vec::from_iter(&plan.groups), 0);
         groups.sort_by_key(|it| {
-            (it.healthy && it.backoff.is_none(), it.upcoming == 0, it.target_size == 0)
+            (is_healthy(it) && it.backoff.is_none(), it.upcoming == 0, it.target_size == 0)
         });
         groups.retain(|it| {
             let backoff = it
@@ -57,11 +69,14 @@ impl StatusReport {
         });
         groups.sort_by_key(|it| &it.id);
         let omitted = plan.groups.len() - groups.len();
-        let groups: Vec<Value> = groups.into_iter().map(|group| self.group(group, plan)).collect();
+        let groups: Vec<Value> =
+            groups.into_iter().map(|it| self.group(it, is_healthy(it), plan)).collect();
         let mut status = json!({"autoscalerStatus": "Running", "clusterWide": cluster, "nodeGroups": groups, "time": go_time(plan.time)});
-        if omitted > 0 {
-            status["message"] =
-                json!(format!("{omitted} node groups are left out for lack of space"));
+        let omitted =
+            (omitted > 0).then(|| format!("{omitted} node groups are left out for lack of space"));
+        let messages = Vec::from_iter(outage.map(message).into_iter().chain(omitted));
+        if !messages.is_empty() {
+            status["message"] = json!(messages.join(". "));
         }
         self.latest = serde_saphyr::to_string(&status).ok().map(|text| (go_time(plan.time), text));
     }
@@ -71,24 +86,18 @@ impl StatusReport {
         self.latest.clone()
     }
 
-    fn group(&mut self, group: &GroupReport, plan: &Plan) -> Value {
+    fn group(&mut self, group: &GroupReport, healthy: bool, plan: &Plan) -> Value {
         let added: u32 =
             plan.scale_ups.iter().filter(|it| it.group == group.id).map(|it| it.count).sum();
         let scale_up = match () {
-            () if !group.healthy => "Unhealthy",
+            () if !healthy => "Unhealthy",
             () if group.backoff.is_some() => "Backoff",
             () if group.upcoming + added > 0 => "InProgress",
             () => "NoActivity",
         };
         let unneeded = group.members.iter().filter(|node| self.unneeded.contains(node)).count();
-        let mut status = self.conditions(
-            Some(&group.id),
-            group.healthy,
-            &group.nodes,
-            scale_up,
-            unneeded,
-            plan.time,
-        );
+        let mut status =
+            self.conditions(Some(&group.id), healthy, &group.nodes, scale_up, unneeded, plan.time);
         status["name"] = json!(group.id);
         status["health"]["cloudProviderTarget"] = json!(group.target_size + added);
         status["health"]["minSize"] = json!(group.min_size);
@@ -100,6 +109,21 @@ impl StatusReport {
         status
     }
 
+    fn condition(
+        &mut self,
+        group: Option<&Sym>,
+        name: &'static str,
+        status: &'static str,
+        now: Time,
+    ) -> Value {
+        let now = Time::from_seconds(now.seconds());
+        let transition = self.transitions.entry((group.cloned(), name)).or_insert((status, now));
+        if transition.0 != status {
+            *transition = (status, now);
+        }
+        json!({"status": status, "lastProbeTime": now, "lastTransitionTime": transition.1})
+    }
+
     fn conditions(
         &mut self,
         group: Option<&Sym>,
@@ -109,15 +133,7 @@ impl StatusReport {
         unneeded: usize,
         now: Time,
     ) -> Value {
-        let now = Time::from_seconds(now.seconds());
-        let mut condition = |name, status| {
-            let transition =
-                self.transitions.entry((group.cloned(), name)).or_insert((status, now));
-            if transition.0 != status {
-                *transition = (status, now);
-            }
-            json!({"status": status, "lastProbeTime": now, "lastTransitionTime": transition.1})
-        };
+        let mut condition = |name, status| self.condition(group, name, status, now);
         let mut status = json!({
             "health": condition("health", if healthy { "Healthy" } else { "Unhealthy" }),
             "scaleUp": condition("scaleUp", scale_up),
@@ -129,6 +145,11 @@ impl StatusReport {
         }
         status
     }
+}
+
+/// The cloud's own words may be of any length.
+fn message(outage: &Outage) -> String {
+    outage.to_string().chars().take(1000).collect()
 }
 
 fn node_counts(nodes: &NodeCounts) -> Value {
@@ -171,7 +192,7 @@ mod tests {
             price: None,
         };
         let mut report = StatusReport::default();
-        report.update(&Plan { groups: (0..2000).map(group).collect(), ..Plan::default() });
+        report.update(&Plan { groups: (0..2000).map(group).collect(), ..Plan::default() }, None);
         let (_, text) = report.text().unwrap();
         assert!(text.len() <= MAX_BYTES, "{} bytes", text.len());
         assert!(text.contains("team-1999") && text.contains("node groups are left out"));

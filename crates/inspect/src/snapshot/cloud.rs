@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use bellows_controller::Preview;
 use bellows_core::devices::DevicePool;
 use bellows_core::pod::Detail;
 use bellows_core::provider::{
-    Failure, GroupOptions, Hold, Instance, InstanceState, NodeGroup, Template,
+    Failure, GroupOptions, Hold, Instance, InstanceState, NodeGroup, Provider, Template,
 };
 use bellows_core::{Node, Pod, Sym, Time, api, duration, keys};
 use bellows_planner::{Cloud, Group, Settings};
+use bellows_scheduling::Snapshot;
 use serde::{Deserialize, Serialize};
 
 use super::interruptions::SavedInterruptions;
@@ -92,9 +92,9 @@ struct SavedFailureFields {
 }
 
 impl SavedCloud {
-    pub(super) fn new(cloud: &Cloud, preview: &Preview) -> Self {
+    pub(super) fn new(cloud: &Cloud, provider: &Provider, snapshot: &Snapshot) -> Self {
         // Each instance is saved as its node spells it, so that no provider is needed to match them.
-        let (key_of, snapshot) = (preview.provider.instance_key, &preview.snapshot);
+        let key_of = provider.instance_key;
         let ids = snapshot.nodes().map(|id| &snapshot.node(id).provider_id);
         let spellings: HashMap<_, _> = ids.map(|id| (key_of(id), id)).collect();
         let spelled = |id: &Sym| spellings.get(&*key_of(id)).copied().unwrap_or(id).clone();
@@ -135,7 +135,7 @@ impl SavedCloud {
             gpu_label: cloud.gpu_label.clone(),
             claimed_nodes: cloud.claimed_nodes.clone().into_iter().collect(),
             has_unexamined_nodes: cloud.has_unexamined_nodes,
-            interruptions: SavedInterruptions::new(cloud, preview, spelled),
+            interruptions: SavedInterruptions::new(cloud, provider, snapshot, spelled),
         }
     }
 
@@ -235,9 +235,9 @@ fn save_options(options: &GroupOptions) -> BTreeMap<String, String> {
 
 #[cfg(test)]
 mod tests {
-    use bellows_core::provider::{GenericComparator, Interruption, Provider};
+    use bellows_controller::Preview;
+    use bellows_core::provider::{GenericComparator, Interruption};
     use bellows_core::{Change, Object};
-    use bellows_scheduling::Snapshot;
 
     use super::*;
     use crate::snapshot::Tape;
@@ -281,7 +281,12 @@ mod tests {
             let interruptions = [(id, notice)].into_iter().collect();
             Cloud { groups: vec![group], interruptions, ..Cloud::default() }
         };
-        let text = serde_json::to_string(&SavedCloud::new(&cloud("a"), &preview)).unwrap();
+        let text = serde_json::to_string(&SavedCloud::new(
+            &cloud("a"),
+            &preview.provider,
+            &preview.snapshot,
+        ))
+        .unwrap();
         let saved: SavedCloud = serde_json::from_str(&text).unwrap();
 
         let (mut settings, mut expected) = (Settings::default(), cloud("cloud://a"));

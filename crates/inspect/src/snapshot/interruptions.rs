@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use bellows_controller::Preview;
-use bellows_core::provider::Interruption;
+use bellows_core::provider::{Interruption, Provider};
 use bellows_core::{Sym, Time};
 use bellows_planner::{Cloud, InterruptionSettings};
+use bellows_scheduling::Snapshot;
 use serde::{Deserialize, Serialize};
 
 /// Each by its instance, as the node spells that.
@@ -28,15 +28,20 @@ struct SavedNotice {
 }
 
 impl SavedInterruptions {
-    pub(super) fn new(cloud: &Cloud, preview: &Preview, spelled: impl Fn(&Sym) -> Sym) -> Self {
+    pub(super) fn new(
+        cloud: &Cloud,
+        provider: &Provider,
+        snapshot: &Snapshot,
+        spelled: impl Fn(&Sym) -> Sym,
+    ) -> Self {
         let save = |it: &Interruption| SavedNotice {
             why: it.why.clone(),
             deadline: it.deadline,
             replaced_by_cloud: it.is_replaced_by_cloud,
         };
-        let nodes = preview.snapshot.nodes().map(|id| preview.snapshot.node(id));
+        let nodes = snapshot.nodes().map(|id| snapshot.node(id));
         let signals = nodes.filter_map(|node| {
-            Some((node.provider_id.clone(), save(&(preview.provider.interruption_of)(node)?)))
+            Some((node.provider_id.clone(), save(&(provider.interruption_of)(node)?)))
         });
         let notices = cloud.interruptions.iter().map(|(id, it)| (spelled(id), save(it)));
         Self { notices: notices.collect(), signals: signals.collect() }

@@ -2,6 +2,7 @@
 
 mod cloud;
 mod interruptions;
+mod published;
 mod tape;
 mod usage;
 
@@ -18,6 +19,8 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use cloud::SavedCloud;
+pub use published::publish_groups;
+pub(crate) use published::restore_groups;
 pub use tape::Tape;
 use usage::SavedUsage;
 
@@ -35,7 +38,7 @@ pub struct Recording {
     #[serde(default, skip_serializing_if = "is_default")]
     pub kubernetes_version: String,
     /// The flags that its plan was made under, each as `name=value`. One that names a file or a URL
-    /// has no value.
+    /// has no value, or the file's contents if the autoscaler published them.
     #[serde(default)]
     pub flags: Vec<String>,
     #[serde(default)]
@@ -45,6 +48,9 @@ pub struct Recording {
     pub(crate) forbidden: Vec<String>,
     /// The planner's state, which has a version of its own.
     state: String,
+    /// The journal, which has one too.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) history: String,
     cloud: SavedCloud,
     /// What the provider's own code said.
     #[serde(default)]
@@ -95,7 +101,8 @@ impl Recording {
             assumptions: Vec::new(),
             forbidden: Vec::new(),
             state: preview.state.save(),
-            cloud: SavedCloud::new(cloud, preview),
+            history: String::new(),
+            cloud: SavedCloud::new(cloud, &preview.provider, &preview.snapshot),
             provider,
             verdicts: save_verdicts(&preview.verdicts),
             expander: choice.map(|ExpanderAnswer { offered, kept }| SavedChoice { offered, kept }),

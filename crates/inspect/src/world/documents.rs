@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use bellows_core::cluster::Status;
 use bellows_core::{Kind, Node, Object, ObjectKey, Pod};
 use bellows_files::{Document, Error, Reading, did_you_mean, read_objects_with_progress};
 use bellows_planner::PRIORITY_CONFIG_MAP;
@@ -160,6 +161,15 @@ impl World {
     ) -> Result<Result<&'static Kind, Option<String>>, Error> {
         let (version, name) = (document.text("apiVersion"), document.text("kind"));
         let group = version.rsplit_once('/').map_or("", |(group, _)| group);
+        let history = if name == "ConfigMap" {
+            document.text(&format!("data.{}", Status::HISTORY))
+        } else {
+            ""
+        };
+        if !history.is_empty() {
+            self.add_journal(history);
+            return Ok(Err(None));
+        }
         let kinds = || self.kinds.iter().copied();
         let known = kinds().find(|it| it.name == name && (it.group == group || version.is_empty()));
         Ok(match (known, name) {
@@ -193,6 +203,7 @@ impl World {
             "Snapshot" if self.recording.is_none() => {
                 let recording = Recording::read(document)?;
                 self.forbidden.clone_from(&recording.forbidden);
+                self.add_journal(&recording.history);
                 self.recording = Some(recording);
             }
             "Snapshot" => return Err(document.error("kind", "only one snapshot can be read")),

@@ -6,6 +6,7 @@ mod documents;
 mod dumped;
 mod kinds;
 mod manifests;
+mod published;
 mod redact;
 mod redact_demand;
 mod redact_devices;
@@ -16,6 +17,7 @@ mod workloads;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use bellows_controller::journal::Journal;
 use bellows_core::pod::Detail;
 use bellows_core::{Change, Kind, Node, Object, ObjectKey, Pod, Sym, Time};
 use bellows_files::{Document, Reading};
@@ -45,6 +47,8 @@ pub struct World {
     pub baseline: Option<Box<Baseline>>,
     /// The namespace of manifests that name none, in place of `default`.
     pub default_namespace: Option<String>,
+    /// The autoscaler's journal, if the cluster or the files have one.
+    pub journal: Option<Journal>,
     pub(crate) group_files: Vec<Document>,
     kinds: Vec<&'static Kind>,
     /// The kinds that could not be listed, as resources.
@@ -174,6 +178,7 @@ impl World {
         out: &mut impl std::io::Write,
     ) -> std::io::Result<()> {
         recording.forbidden.clone_from(&self.forbidden);
+        recording.history = self.journal.as_ref().map(|it| it.save(usize::MAX)).unwrap_or_default();
         recording.write(&self.assumptions, self.objects.values().map(|entry| &*entry.text), out)
     }
 

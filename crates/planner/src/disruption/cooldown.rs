@@ -19,7 +19,8 @@ pub(super) fn by_group(
     let nothing = GroupHistory::default();
     let ends = cluster.groups.iter().map(|group| {
         let history = decision.observed.groups.get(group.id()).unwrap_or(&nothing);
-        let grows = decision.plan.scale_ups.iter().any(|it| it.group == *group.id());
+        let grows = !cluster.input.settings.dry_run
+            && decision.plan.scale_ups.iter().any(|it| it.group == *group.id());
         let events = [
             grows.then_some(now).or(history.scaled_up()),
             history.last_scale_down,

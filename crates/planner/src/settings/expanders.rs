@@ -36,6 +36,11 @@ const EXPANDERS: [(&str, Expander); 7] = [
 pub struct Expanders(pub(crate) Vec<Expander>);
 
 impl Expanders {
+    /// The one that decides, unless there is a tie.
+    pub fn first(&self) -> Option<Expander> {
+        self.0.first().copied()
+    }
+
     /// Whether the chain has this expander.
     pub fn contains(&self, expander: Expander) -> bool {
         self.0.contains(&expander)

@@ -60,6 +60,8 @@ pub struct Settings {
     pub interruption: InterruptionSettings,
     /// Whether pods may move without downtime.
     pub surge: SurgeSettings,
+    /// `--dry-run`: no scale-up is made, so none starts `--scale-down-delay-after-add`.
+    pub dry_run: bool,
 }
 
 impl Settings {

@@ -37,6 +37,9 @@ pub struct Report {
     /// The last plan that judged every node.
     #[serde(skip)]
     pub last_plan: Option<Plan>,
+    /// The status ConfigMap, as it is at the end.
+    #[serde(skip)]
+    pub status: Option<bellows_core::cluster::Status>,
     /// The objects that ask for room or limit it, as they are at the end.
     #[serde(skip)]
     pub objects: Vec<serde_json::Value>,

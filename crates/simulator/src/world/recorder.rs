@@ -150,6 +150,7 @@ impl World {
             timeline,
             samples,
             last_plan,
+            status: self.status.clone(),
             objects: self.batch_objects(),
             nodes,
         }

@@ -92,8 +92,8 @@ impl Cluster for Lying {
 
     fn record(&self, _: Event) {}
 
-    async fn load_state(&self) -> Result<Option<String>, ClusterError> {
-        self.cluster.load_state().await
+    async fn load_status(&self) -> Result<Option<Status>, ClusterError> {
+        self.cluster.load_status().await
     }
 
     async fn save_status(&self, status: &Status) -> Result<(), ClusterError> {

@@ -15,6 +15,7 @@ mod format;
 mod gangs;
 mod generator;
 mod interruptions;
+mod journal;
 mod quotas;
 mod random;
 mod repair;

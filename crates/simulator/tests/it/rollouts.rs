@@ -34,7 +34,8 @@ fn roll_out(
     assert_eq!(run.evictions(), workloads.iter().map(|it| it.1).sum::<u32>(), "evictions");
     // The scheduler may pack mixed sizes otherwise than was foreseen, which costs a retry.
     let events = run.entries(EntryKind::Event);
-    assert!(events.iter().filter(|it| it.text.contains("fits on no other node")).count() <= 5);
+    let failures = events.iter().filter(|it| it.text.contains("ScaleDownFailed"));
+    assert!(failures.filter(|it| it.text.contains("fits on no other node")).count() <= 5);
     assert!(run.0.summary.longest_wait < Duration::from_secs(1), "no pod waits for a node");
     run
 }

@@ -2,6 +2,7 @@
 
 mod options;
 mod replan;
+mod running;
 mod study;
 mod what_if;
 

@@ -12,15 +12,6 @@ use crate::config::{self, Config, Name};
 use crate::flags::Kind::Text;
 use crate::flags::{Action, Given, Table, Topic, UsageError, push, set, topic};
 
-/// Their values name files or servers, so a snapshot neither records nor sets them.
-const OUTSIDE: [&str; 5] = [
-    "config",
-    "scheduler-config-file",
-    "policy-config-file",
-    "grpc-expander-url",
-    "grpc-expander-cert",
-];
-
 #[derive(Default)]
 pub struct Options {
     pub config: Config,
@@ -62,9 +53,7 @@ fn at(options: &mut Options, text: &str) -> Result<(), String> {
 }
 
 fn output(options: &mut Options, text: &str) -> Result<(), String> {
-    options.json = text == "json";
-    let is_known = options.json || text == "text";
-    is_known.then_some(()).ok_or_else(|| format!("{text:?} is no format; give text or json"))
+    crate::commands::wants_json(text).map(|json| options.json = json)
 }
 
 const MORE: &str =
@@ -147,33 +136,43 @@ impl Options {
 
     /// The flags that bear on the plan, for a snapshot.
     pub fn to_record(&self) -> Vec<String> {
-        let deciding = config::deciding_flags();
-        let given = self.given.values.iter().filter(|(name, _)| deciding.contains(name));
-        let word = |(name, value): &(&str, String)| {
-            if OUTSIDE.contains(name) { (*name).to_owned() } else { format!("{name}={value}") }
-        };
-        given.map(word).collect()
+        self.config.to_record(&self.given)
     }
 
     /// Falls back on a snapshot's flags, where the command line is silent.
-    pub fn with_recorded(self, recorded: &[String]) -> Result<Self, UsageError> {
+    pub fn with_recorded(mut self, recorded: &[String]) -> Result<Self, UsageError> {
+        let missing = (self.adopt(recorded))
+            .map_err(|error| UsageError(format!("with the snapshot's flags: {error}")))?;
+        self.given.warnings.extend(missing.iter().map(|name| {
+            format!("the snapshot was taken with --{name}; give that again for the same plan")
+        }));
+        Ok(self)
+    }
+
+    /// The same for any recorded flags. It returns the names of those that it cannot take.
+    pub(super) fn adopt(&mut self, recorded: &[String]) -> Result<Vec<String>, UsageError> {
         let deciding = config::deciding_flags();
-        let (mut words, mut warnings) = (Vec::new(), Vec::new());
+        let (mut words, mut files, mut missing) = (Vec::new(), Vec::new(), Vec::new());
         for flag in recorded {
             match flag.split_once('=').unwrap_or((flag, "")) {
                 (name, _) if self.given.has(name) || name.starts_with("grpc-") => {}
-                (name, _) if deciding.contains(&name) && !OUTSIDE.contains(&name) => {
-                    words.push(format!("--{flag}"));
+                (name, contents) if config::is_outside(name) => files.push((name, contents)),
+                (name, value) if deciding.contains(&name) => {
+                    words.push(format!("--{name}={value}"))
                 }
-                (name, _) => warnings.push(format!(
-                    "the snapshot was taken with --{name}; give that again for the same plan"
-                )),
+                (name, _) => missing.push(name.to_owned()),
             }
         }
-        let mut options = Self::parse(&[words, self.arguments].concat())
-            .map_err(|error| UsageError(format!("with the snapshot's flags: {error}")))?;
-        options.given.warnings.extend(warnings);
-        Ok(options)
+        let Self { config, mut given, arguments, .. } =
+            Self::parse(&[&words[..], &self.arguments].concat())?;
+        given.operands = std::mem::take(&mut self.given.operands);
+        (self.config, self.given, self.arguments) = (config, given, arguments);
+        for (name, contents) in files {
+            if self.config.adopt_file(name, contents).is_err() {
+                missing.push(name.to_owned());
+            }
+        }
+        Ok(missing)
     }
 
     pub fn render(&self, document: &(impl Serialize + Display)) -> Result<String> {

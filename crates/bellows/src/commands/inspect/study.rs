@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use bellows_cluster::{ExtenderClient, Kubernetes, UsageClient};
 use bellows_controller::{Briefing, ExternalExpander, Preview};
-use bellows_core::cluster::{Cluster, ClusterError, Watch};
+use bellows_core::cluster::{ClusterError, Watch};
 use bellows_core::pod::Detail;
 use bellows_core::provider::Provider;
 use bellows_core::usage::UsageSource;
@@ -15,10 +15,11 @@ use bellows_planner::{Cloud, Expander, PRIORITY_CONFIG_MAP, Plan, PlannerState};
 use bellows_scheduling::{Profiles, Snapshot};
 
 use super::Options;
+use super::running::{Running, provider_failed};
 use super::what_if::{self, Unchanged};
 use crate::commands::progress::Progress;
 use crate::commands::warn;
-use crate::config::{self, Config};
+use crate::config::Config;
 use crate::process::SystemClock;
 
 /// A plan, and what it was made from.
@@ -51,6 +52,10 @@ impl Study {
     }
 
     async fn gather(mut options: Options, to_be_saved: bool) -> Result<Self> {
+        let mut running = match options.is_live() {
+            true => Some(Running::connect(&mut options).await?),
+            false => None,
+        };
         let policy = options.config.policy()?;
         let mut kinds = Snapshot::new(Profiles::default(), bellows_builder::filters()).watches();
         policy.iter().for_each(|policy| policy.add_watches(&mut kinds));
@@ -58,10 +63,11 @@ impl Study {
             if policy.is_some() || options.keeps_detail { Detail::Full } else { Detail::Compact };
         let mut world = World::new(kinds.clone(), detail, to_be_saved);
         world.warnings.extend(policy.iter().flat_map(|it| it.warnings()).map(ToString::to_string));
-        let cluster = match options.is_live() {
-            true => Some(read_cluster(&options, kinds, policy.is_some(), &mut world).await?),
-            false => None,
-        };
+        if let Some(running) = &mut running {
+            running.brief(&mut world);
+            read_cluster(&running.cluster, &options, kinds, policy.is_some(), &mut world).await?;
+        }
+        let cluster = running.as_ref().map(|it| &it.cluster);
         world.default_namespace = options.default_namespace();
         world.progress = Some(Arc::new(Progress::of_reading()));
         world.wants_baseline = options.shows_difference;
@@ -74,29 +80,21 @@ impl Study {
 
         let config = &options.config;
         world.warn_of_features_that_are_off(&config.controller.planner);
-        let real = match config.has_provider() && cluster.is_some() {
-            true => {
-                let factory = config.provider_factory()?;
-                let labels = &config.balancing_labels;
-                Some(bellows_builder::build(factory, &config.provider, labels).await?)
-            }
-            false => None,
+        let real = match &running {
+            Some(running) => running.provider(&options, &mut world).await?,
+            None => None,
         };
+        let has_provider = real.is_some();
         let now = options.at.or(replayed.as_ref().map(|it| it.time));
         let now = now.unwrap_or_else(|| Time::from_seconds(SystemClock.now().seconds()));
-        let inferred = (real.is_none() && replayed.is_none())
-            .then(|| world.infer_groups(bellows_builder::POOL_LABELS, now));
-        // A provider reads --nodes itself, by names of its own.
-        let limits = if real.is_some() { &[][..] } else { &config.provider.groups[..] };
         let tape = replayed.as_ref().map(|it| it.provider.clone()).unwrap_or_default();
         let filters = bellows_builder::filters();
         let version = match &cluster {
             Some(cluster) => cluster.version().await,
             None => replayed.as_ref().map(|it| it.kubernetes_version.clone()).unwrap_or_default(),
         };
-        let profiles =
-            config::load_profiles(&config.scheduler_files, &filters)?.for_version(&version);
-        let meter = cluster.as_ref().zip(policy.as_ref());
+        let profiles = config.profiles(&filters)?.for_version(&version);
+        let meter = cluster.zip(policy.as_ref());
         let usage = match meter.and_then(|(cluster, policy)| {
             UsageClient::new(cluster, policy.usage_needs().clone(), policy.prometheus().cloned())
         }) {
@@ -108,24 +106,37 @@ impl Study {
             settings: &config.controller,
             snapshot: Snapshot::new(profiles, filters),
             provider: tape.provider(real, config.generic_comparator()),
-            state: saved_state(cluster.as_ref(), &mut world).await,
+            state: running.as_ref().map(|it| it.state(&mut world)).unwrap_or_default(),
             verdicts: Default::default(),
             expander_answer: None,
             policy,
             usage,
             pass_verdicts: Default::default(),
         };
-        world.fill(&mut preview.snapshot);
-        let is_inferred = inferred.is_some();
-        let mut cloud = match (inferred, &replayed) {
-            (Some(cloud), _) => cloud,
-            (None, Some(replayed)) => replayed.restore(&mut preview),
-            (None, None) => (preview.read_cloud().await)
-                .map_err(|why| anyhow!("could not read the node groups: {why}"))?,
+        let read = match has_provider {
+            true => {
+                world.fill(&mut preview.snapshot);
+                preview.read_cloud().await.inspect_err(|why| provider_failed(why, &mut world)).ok()
+            }
+            false => None,
         };
+        // A provider reads --nodes itself, by names of its own.
+        let limits = if read.is_some() { &[][..] } else { &config.provider.groups[..] };
+        let mut is_inferred = false;
+        let mut cloud = read.unwrap_or_else(|| {
+            let known = match &replayed {
+                Some(replayed) => Some(replayed.restore(&mut preview)),
+                None => running.as_ref().and_then(|it| it.groups(&options, &mut world, now)),
+            };
+            is_inferred = known.is_none();
+            let cloud =
+                known.unwrap_or_else(|| world.infer_groups(bellows_builder::POOL_LABELS, now));
+            world.fill(&mut preview.snapshot);
+            cloud
+        });
         let mut unchanged = None;
         if let Some(baseline) = world.baseline.take() {
-            let (cloud, cluster) = ((!is_inferred).then(|| cloud.clone()), cluster.as_ref());
+            let cloud = (!is_inferred).then(|| cloud.clone());
             unchanged = Some(
                 what_if::plan_without(*baseline, &preview, cloud, limits, cluster, config).await?,
             );
@@ -133,7 +144,7 @@ impl Study {
         world.add_described_groups(&mut cloud, &mut preview.state, now)?;
         world.warnings.extend(limit_groups(&mut cloud, limits));
 
-        let mut plan = make_plan(&mut preview, &cloud, cluster.as_ref(), config).await?;
+        let mut plan = make_plan(&mut preview, &cloud, cluster, config).await?;
         let pass = preview.pass(&plan);
         report::add_running_drains(&mut plan, &preview.state, &preview.snapshot);
         if preview.policy.is_some() && pass.is_none() && plan.cluster.healthy {
@@ -181,14 +192,13 @@ pub(super) async fn make_plan(
 }
 
 async fn read_cluster(
+    cluster: &Kubernetes,
     options: &Options,
     kinds: Vec<&'static Kind>,
     deschedules: bool,
     world: &mut World,
-) -> Result<Kubernetes> {
-    let Config { connection, reporting, controller, .. } = &options.config;
-    let cluster = Kubernetes::connect(connection, reporting.clone())
-        .context("with no -f FILE, or with --live, a cluster is read")?;
+) -> Result<()> {
+    let controller = &options.config.controller;
     let watch = if deschedules { Watch::for_descheduling } else { Watch::from };
     let mut lists: Vec<Watch> = kinds.into_iter().map(watch).collect();
     if controller.planner.scale_up.expanders.contains(Expander::Priority) {
@@ -222,17 +232,5 @@ async fn read_cluster(
     {
         world.warnings.push(format!("new pods get priority 0: {error}"));
     }
-    Ok(cluster)
-}
-
-async fn saved_state(cluster: Option<&Kubernetes>, world: &mut World) -> PlannerState {
-    let Some(cluster) = cluster else { return PlannerState::default() };
-    let why = match cluster.load_state().await.map(|text| text.as_deref().map(PlannerState::load)) {
-        Ok(Some(Ok(state))) => return state,
-        Ok(Some(Err(error))) => error.to_string(),
-        Ok(None) => "there is no saved state".to_owned(),
-        Err(error) => error.to_string(),
-    };
-    world.assumptions.push(format!("Timers and backoffs start afresh: {why}."));
-    PlannerState::default()
+    Ok(())
 }

@@ -205,7 +205,7 @@ fn configure(
     let interval = config.descheduling_interval;
     simulation.descheduling =
         config.policy()?.map(|policy| DeschedulingSettings { policy, interval, usage: None });
-    simulation.profiles = config::load_profiles(&config.scheduler_files, filters)?;
+    simulation.profiles = config.profiles(filters)?;
     simulation.comparator = config.generic_comparator();
     simulation.settings = config.controller;
     simulation.progress = Some(Arc::new(progress()));

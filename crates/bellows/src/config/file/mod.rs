@@ -183,7 +183,7 @@ pub fn apply(path: &Path, settings: &mut Settings) -> Result<(), Error> {
     apply_document(&Document::read(path)?, settings)
 }
 
-fn apply_document(document: &Document, settings: &mut Settings) -> Result<(), Error> {
+pub(super) fn apply_document(document: &Document, settings: &mut Settings) -> Result<(), Error> {
     // Another version's fields would only give misleading errors, so this comes first.
     let expect = |field, found: &str, expected| {
         let wrong = || document.error(field, format!("is {found:?}, and must be {expected}"));

@@ -19,15 +19,16 @@ use futures::future::BoxFuture;
 use rustc_hash::{FxHashMap, FxHashSet};
 use tokio::sync::Semaphore;
 
-use super::Writer;
 use super::beliefs::{Beliefs, Increases, take_back};
 use super::reading::{Answer, Began, Description, Membership, Reading};
+use super::{Outage, Writer};
 
 /// Calls about slow groups get only this many of the provider's workers, which serve the others too.
 const CONCURRENT_SLOW_CALLS: usize = 4;
 const DRIFT_INTERVAL: Duration = Duration::from_secs(60);
 /// Drift that cannot be read again is believed no longer than this: the cloud may have begun a rollout.
 const DRIFT_LIFETIME: Duration = Duration::from_secs(5 * 60);
+const NOT_ANSWERED: &str = "it has not answered yet";
 
 pub(crate) struct NodeGroupCache {
     provider: Provider,
@@ -47,6 +48,8 @@ pub(crate) struct NodeGroupCache {
     drift_due: Option<Time>,
     /// The optional reads that are failing, which have been logged.
     failing: FxHashSet<(&'static str, GroupId)>,
+    /// The groups whose increases never showed, until that has been told.
+    pub(crate) lost_increases: Vec<(GroupId, ProviderError)>,
 }
 
 #[derive(Default)]
@@ -86,6 +89,7 @@ impl NodeGroupCache {
                 || settings.consolidation.enabled,
             drift_due: settings.drift.then(Time::default),
             failing: FxHashSet::default(),
+            lost_increases: Vec::new(),
         }
     }
 
@@ -98,6 +102,24 @@ impl NodeGroupCache {
         self.last_result
             .clone()
             .map_or(Some("the cloud has not answered yet".to_owned()), Result::err)
+    }
+
+    /// What the latest readings failed to read, if anything.
+    pub(crate) fn outage(&self) -> Option<Outage> {
+        if let Some(Err(why)) = &self.last_result {
+            return Some(Outage { groups: None, why: why.clone() });
+        }
+        let failed = self.cloud.groups.iter().filter_map(|it| {
+            Some((it.spec.id.clone(), it.unreadable.as_ref().filter(|why| **why != NOT_ANSWERED)?))
+        });
+        let (groups, reasons): (Vec<_>, Vec<_>) = failed.unzip();
+        let why = reasons.first()?.to_string();
+        Some(Outage { groups: Some(groups).filter(|it| it.len() < self.cloud.groups.len()), why })
+    }
+
+    /// The cloud as the last [`view`](Self::view) or reading left it.
+    pub(crate) fn last_view(&self) -> &Cloud {
+        &self.cloud
     }
 
     /// The cloud as it is believed to be. It drops the increases that reads have shown, or that have timed out.
@@ -125,8 +147,8 @@ impl NodeGroupCache {
             let error = ProviderError::unavailable(
                 "an increase did not show within --max-node-provision-time",
             );
-            tracing::warn!(group = %id, "{error}");
             state.scale_up_failed(&id, &error, at, settings);
+            self.lost_increases.push((id, error));
         }
         if !self.cloud.groups.is_empty() {
             state.unconfirmed_increases.retain(|id, _| self.cloud.position(id).is_some());
@@ -158,7 +180,7 @@ impl NodeGroupCache {
                 calls = self.ask_slow_groups(now);
             }
             Some((_, Err(error))) => {
-                tracing::warn!(%error, "could not read the node groups");
+                tracing::debug!("could not read the node groups: {error}");
                 self.cloud
                     .groups
                     .iter_mut()
@@ -224,7 +246,7 @@ impl NodeGroupCache {
             self.notes.entry(id.clone()).or_default().is_read_alone = unread.contains(id);
             self.cloud.groups.push(known.remove(id).unwrap_or_else(|| Group {
                 spec: NodeGroup { id: id.clone(), ..NodeGroup::default() },
-                unreadable: Some("it has not answered yet".into()),
+                unreadable: Some(NOT_ANSWERED.into()),
                 ..Group::default()
             }));
         }
@@ -261,7 +283,7 @@ impl NodeGroupCache {
                 group.spec = NodeGroup { id: id.clone(), ..spec };
             }
             Err(error) => {
-                tracing::warn!(group = %id, %error, "could not read a node group");
+                tracing::debug!("could not read node group {id}: {error}");
                 group.unreadable = Some(error.message.into());
             }
         }
@@ -269,20 +291,20 @@ impl NodeGroupCache {
 
     /// What could not be read keeps its old value. A template is then asked for again next time.
     fn describe(&mut self, id: &GroupId, Description { at, template, price }: Description) {
-        let price = price.map(|price| self.optional("the group's price", id, price));
+        let price = price.map(|price| self.optional("the price", id, price));
         let Some((group, notes)) = self.group(id) else { return };
         notes.described_at = (template.is_ok() && price.is_some()).then_some(at);
         group.price = price.flatten().unwrap_or(group.price);
         match template {
             Ok(template) => group.declared = template.map(Arc::new),
             Err(error) => {
-                tracing::warn!(group = %id, %error, "could not read the group's template")
+                tracing::warn!(group = %id, "could not read what a new node of {id} looks like, so what was last known stays in use: {error}")
             }
         }
     }
 
     fn note_drift(&mut self, id: &GroupId, at: Time, drifted: Result<Vec<Drift>, ProviderError>) {
-        let drifted = self.optional("the group's drift", id, drifted);
+        let drifted = self.optional("the drift", id, drifted);
         let Some((group, notes)) = self.group(id) else { return };
         if let Some(drifted) = drifted {
             group.drifted = drifted.into_iter().map(|it| (it.instance, it.why)).collect();
@@ -302,7 +324,10 @@ impl NodeGroupCache {
         match &result {
             Ok(_) => _ = self.failing.remove(&(what, id.clone())),
             Err(error) if self.failing.insert((what, id.clone())) => {
-                tracing::warn!(group = %id, %error, "could not read {what}; scaling goes on")
+                let of = if id.is_empty() { "" } else { " of node group " };
+                tracing::warn!(
+                    "could not read {what}{of}{id}, and scaling goes on without: {error}"
+                )
             }
             Err(_) => {}
         }

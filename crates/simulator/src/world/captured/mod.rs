@@ -63,7 +63,7 @@ impl World {
         self.recorded.choice.clone_from(&capture.answers.expander_answer);
         self.restore_usage(&capture.answers.usage);
         let state = capture.state.save();
-        self.status = Some(Status { updated: String::new(), status: String::new(), state });
+        self.status = Some(Status { state, ..Status::default() });
         let mut prices = capture.plan.groups.iter().filter_map(|group| group.price);
         if prices.any(|price| price.source == PriceSource::Estimate) {
             let text = "prices that no one gave are estimated from CPU, memory and GPUs";
