@@ -1,8 +1,11 @@
 //! Wraps one layer as an OCI image layout in a tar file, as `docker save` does.
 
 use std::collections::HashMap;
+use std::io::Write;
 
 use anyhow::Result;
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use oci_spec::image::{
     ANNOTATION_LICENSES, ANNOTATION_REF_NAME, ANNOTATION_TITLE, ANNOTATION_VERSION, Config,
     ConfigBuilder, Descriptor, Digest, ImageConfigurationBuilder, ImageIndexBuilder,
@@ -16,15 +19,17 @@ use super::archive::Archive;
 use super::files::{BINARY_PATH, CERTIFICATES_PATH, USER};
 use crate::workspace::sha256;
 
-/// The layer is not compressed: the tools that push an image do that.
 pub fn archive(layer: &[u8], architecture: &str, version: &str, tag: &str) -> Result<Vec<u8>> {
     let mut archive = Archive::new();
-    let layer = add_blob(&mut archive, MediaType::ImageLayer, layer)?;
+    let files = RootFsBuilder::default().diff_ids([format!("sha256:{}", sha256(layer))]).build()?;
+    let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
+    gzip.write_all(layer)?;
+    let layer = add_blob(&mut archive, MediaType::ImageLayerGzip, &gzip.finish()?)?;
     let config = ImageConfigurationBuilder::default()
         .os(Os::Linux)
         .architecture(architecture)
         .config(process(version)?)
-        .rootfs(RootFsBuilder::default().diff_ids([layer.digest().to_string()]).build()?)
+        .rootfs(files)
         .build()?;
     let config = add_blob(&mut archive, MediaType::ImageConfig, &to_json(config)?)?;
     // What `docker load` and `crane push` read.

@@ -126,13 +126,14 @@ async fn the_image_scales_up_and_down_with_the_charts_arguments_and_account() {
     // The window needs the image's time zones. It holds for no group of this cluster.
     let window = json!({"effect": "forbid", "groups": ["other"], "timeZone": "Europe/Paris"});
     let values = chart::kwok_values().with(json!({
-        "extraArgs": {"address": "127.0.0.1:0"},
         "config": {"apiVersion": "bellows/v1", "kind": "Config", "disruption": {"windows": [window]}},
     }));
     let pod = Pod::of(&chart::deploy(plane, &values).await);
     assert!(pod.spec["containers"][0]["command"].is_null(), "the chart runs the entry point");
     let mut command = image.command(image.config["Entrypoint"][0].as_str().unwrap());
     command.envs(image.mount(&pod, plane).await).envs(&pod.env).args(&pod.arguments);
+    // The container shares this machine's ports.
+    command.arg("--address=127.0.0.1:0");
     let mut bellows = plane.spawn("bellows", &mut command).unwrap();
 
     cluster.deploy_web(2, 0).await;
