@@ -57,6 +57,7 @@ async fn every_panel_has_data_and_every_alert_reads_series_that_exist() {
         for target in panel["targets"].as_array().unwrap() {
             let query = target["expr"].as_str().unwrap();
             let query = query.replace("$job", "bellows").replace("$__rate_interval", "1m");
+            let query = query.replace("$__interval", "2s");
             let legend = target["legendFormat"].as_str().unwrap_or_default().split("{{");
             let labels = Vec::from_iter(legend.filter_map(|it| Some(it.split_once("}}")?.0)));
             prometheus.wait_for(&query, &labels).await;
