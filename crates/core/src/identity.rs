@@ -1,5 +1,6 @@
 //! What names an object: its kind, its key and its UID.
 
+use std::cmp::Ordering;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -8,7 +9,7 @@ use serde_json::Value;
 use crate::{Sym, api};
 
 /// A kind of Kubernetes object. A [`Filter`](crate::Filter) may declare its own.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Kind {
     /// The API group; empty for the core group.
     pub group: &'static str,
@@ -18,6 +19,21 @@ pub struct Kind {
     pub name: &'static str,
     /// The resource, such as `pods`.
     pub plural: &'static str,
+}
+
+impl Ord for Kind {
+    /// In a map of objects most neighbours are of one kind, whose texts need not be compared.
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        let parts = |it: &Self| [it.group, it.version, it.name, it.plural];
+        if std::ptr::eq(self, other) { Ordering::Equal } else { parts(self).cmp(&parts(other)) }
+    }
+}
+
+impl PartialOrd for Kind {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
 }
 
 #[allow(missing_docs, reason = "named after the kinds")]

@@ -67,7 +67,26 @@ impl<'a> Builder<'a> {
         Self { allows_repeats, ..self }
     }
 
-    #[inline]
+    /// Adds a scalar that has no anchor. Most of a dump passes through here.
+    #[inline(always)]
+    pub(crate) fn text(&mut self, text: &str, is_quoted: bool, line: usize) -> Result<(), Error> {
+        let node = || {
+            let text = SmolStr::new(text);
+            Node { line, value: if is_quoted { Value::Quoted(text) } else { Value::Plain(text) } }
+        };
+        let bytes = text.len() as u64 + OVERHEAD;
+        // So deep, it is neither a document nor an item of a List.
+        if let [_, _, .., parent] = &mut self.open[..]
+            && parent.size.bytes + bytes <= limits::OBJECT_BYTES
+        {
+            parent.size.bytes += bytes;
+            self.written += bytes;
+            self.children.extend(std::iter::once_with(node));
+            return Ok(());
+        }
+        self.scalar(node(), NO_ANCHOR)
+    }
+
     pub(crate) fn scalar(&mut self, node: Node, anchor: usize) -> Result<(), Error> {
         let bytes = node.text().map_or(0, str::len) as u64 + OVERHEAD;
         self.written += bytes;
@@ -188,9 +207,14 @@ fn map_of(mut children: Drain<Node>, allows_repeats: bool) -> Result<Value, Erro
 /// Whether the keys are few, all text, and neither merge nor repeat, as those of most maps are.
 fn has_simple_keys(children: &[Node]) -> bool {
     let (entries, _) = children.as_chunks::<2>();
+    // Keys that differ in their length or last byte need not be compared.
+    let mut seen = 0_u128;
     let is_simple = |(at, [key, _]): (usize, &[Node; 2])| {
-        let is_new = |key| entries[..at].iter().all(|[other, _]| other.text() != Some(key));
-        key.text().is_some_and(|key| key != "<<" && is_new(key))
+        let Some(key) = key.text().filter(|key| *key != "<<") else { return false };
+        let bit = 1 << ((key.len() * 11 + usize::from(key.bytes().last().unwrap_or(0))) % 128);
+        let may_repeat = seen & bit != 0;
+        seen |= bit;
+        !may_repeat || entries[..at].iter().all(|[other, _]| other.text() != Some(key))
     };
     entries.len() <= FEW_KEYS && entries.iter().enumerate().all(is_simple)
 }

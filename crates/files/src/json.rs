@@ -4,7 +4,6 @@
 //! scanned here, and only escapes and unusual numbers are left to it.
 
 use serde::de::IgnoredAny;
-use smol_str::{SmolStr, ToSmolStr};
 
 use crate::builder::{Builder, NO_ANCHOR};
 use crate::{Error, Node, Value, limits};
@@ -43,14 +42,14 @@ struct Parser<'a> {
 
 impl Parser<'_> {
     /// The builder limits how deep this goes.
+    #[inline(always)]
     fn value(&mut self, builder: &mut Builder) -> Result<(), Error> {
-        let value = match self.peek() {
-            Some(b'"') => Value::Quoted(self.string()?),
-            Some(b'{') => return self.collection(b'}', builder),
-            Some(b'[') => return self.collection(b']', builder),
-            _ => self.word()?,
-        };
-        builder.scalar(Node { line: self.line, value }, NO_ANCHOR)
+        match self.peek() {
+            Some(b'"') => self.string(builder),
+            Some(b'{') => self.collection(b'}', builder),
+            Some(b'[') => self.collection(b']', builder),
+            _ => self.word(builder),
+        }
     }
 
     fn collection(&mut self, closer: u8, builder: &mut Builder) -> Result<(), Error> {
@@ -71,54 +70,65 @@ impl Parser<'_> {
         builder.end()
     }
 
+    #[inline(always)]
     fn key(&mut self, builder: &mut Builder) -> Result<(), Error> {
         if self.peek() != Some(b'"') {
             return Err(self.expected("a key in double quotes"));
         }
-        let value = Value::Quoted(self.string()?);
-        builder.scalar(Node { line: self.line, value }, NO_ANCHOR)?;
+        self.string(builder)?;
         if self.take(b':') { Ok(()) } else { Err(self.expected("`:`")) }
     }
 
-    fn string(&mut self) -> Result<SmolStr, Error> {
-        let (mut length, mut is_escaped) = (1, false);
+    #[inline(always)]
+    fn string(&mut self, builder: &mut Builder) -> Result<(), Error> {
+        let start = self.at + 1;
+        let end = start + plain_length(&self.text.as_bytes()[start..]);
+        if self.text.as_bytes().get(end) != Some(&b'"') {
+            return self.unusual_string(builder);
+        }
+        self.at = end + 1;
+        builder.text(&self.text[start..end], true, self.line)
+    }
+
+    /// One that has escapes, goes on in the next chunk, or is wrong.
+    #[cold]
+    fn unusual_string(&mut self, builder: &mut Builder) -> Result<(), Error> {
+        let mut length = 1;
         loop {
             length = self.find(length, |byte| byte == b'"' || byte == b'\\' || byte < b' ')?;
             match self.text.as_bytes().get(self.at + length) {
                 Some(b'"') => break,
-                Some(b'\\') => (length, is_escaped) = (length + 2, true),
+                Some(b'\\') => length += 2,
                 Some(_) => return Err(self.error("a string has a line break or control character")),
                 None => return Err(self.cut_short()),
             }
         }
-        let quoted = &self.text[self.at..=self.at + length];
-        let text = if is_escaped {
-            let text = serde_json::from_str::<String>(quoted);
-            text.map_err(|_| self.error("a string has an invalid escape"))?.into()
-        } else {
-            SmolStr::new(&quoted[1..length])
-        };
+        let text = serde_json::from_str::<String>(&self.text[self.at..=self.at + length]);
+        let text = text.map_err(|_| self.error("a string has an invalid escape"))?;
         self.at += length + 1;
-        Ok(text)
+        builder.text(&text, true, self.line)
     }
 
     /// A number, a boolean or null.
-    fn word(&mut self) -> Result<Value, Error> {
-        let length =
-            self.find(0, |byte| !byte.is_ascii_alphanumeric() && !b"+-.".contains(&byte))?;
-        let value = match &self.text[self.at..self.at + length] {
-            "null" => Value::Null,
-            word @ ("true" | "false") => Value::Plain(word.into()),
-            word => match serde_json::from_str::<serde_json::Number>(word) {
-                Ok(number) if number.is_f64() => {
-                    Value::Plain(number.as_f64().unwrap_or_default().to_smolstr())
-                }
-                Ok(_) => Value::Plain(word.into()),
-                Err(_) => return Err(self.expected("a value")),
-            },
-        };
+    fn word(&mut self, builder: &mut Builder) -> Result<(), Error> {
+        let is_end =
+            |byte: u8| !byte.is_ascii_alphanumeric() && !matches!(byte, b'+' | b'-' | b'.');
+        let length = self.find(0, is_end)?;
+        let (word, line) = (&self.text[self.at..self.at + length], self.line);
+        let is_whole = word.bytes().all(|byte| byte.is_ascii_digit()) && !word.starts_with('0');
+        match word {
+            "null" => builder.scalar(Node { line, value: Value::Null }, NO_ANCHOR)?,
+            "true" | "false" | "0" => builder.text(word, false, line)?,
+            _ if is_whole && !word.is_empty() => builder.text(word, false, line)?,
+            _ => {
+                let number = serde_json::from_str::<serde_json::Number>(word);
+                let number = number.map_err(|_| self.expected("a value"))?;
+                let fraction = number.as_f64().filter(|_| number.is_f64()).map(|it| it.to_string());
+                builder.text(fraction.as_deref().unwrap_or(word), false, line)?;
+            }
+        }
         self.at += length;
-        Ok(value)
+        Ok(())
     }
 
     /// How far into the token the first such byte is, from `start` on, or else the stream's end.
@@ -141,12 +151,19 @@ impl Parser<'_> {
     }
 
     /// Passes over white space, and shows the byte that follows.
-    #[inline]
+    #[inline(always)]
     fn peek(&mut self) -> Option<u8> {
+        match self.text.as_bytes().get(self.at) {
+            Some(&byte) if byte > b' ' => Some(byte),
+            _ => self.pass_white_space(),
+        }
+    }
+
+    fn pass_white_space(&mut self) -> Option<u8> {
         loop {
             let rest = &self.text.as_bytes()[self.at..];
             match rest.first().copied() {
-                Some(b' ') => self.at += rest.iter().take_while(|byte| **byte == b' ').count(),
+                Some(b' ') => self.at += leading_spaces(rest),
                 Some(b'\t' | b'\r') => self.at += 1,
                 Some(b'\n') => {
                     self.at += 1;
@@ -158,7 +175,7 @@ impl Parser<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn take(&mut self, byte: u8) -> bool {
         let is_next = self.peek() == Some(byte);
         self.at += usize::from(is_next);
@@ -193,19 +210,57 @@ impl Parser<'_> {
     }
 }
 
+/// A word with this byte in each of its eight places.
+const fn repeated(byte: u8) -> u64 {
+    u64::from_ne_bytes([byte; 8])
+}
+
+/// How many bytes come before a quote, a backslash or a control character. It looks at eight at a
+/// time, and so may stop short of the end.
+#[inline(always)]
+fn plain_length(bytes: &[u8]) -> usize {
+    // The lowest byte that is below the bound borrows, which sets its high bit.
+    let below = |word: u64, bound| word.wrapping_sub(repeated(bound)) & !word & repeated(0x80);
+    let mut length = 0;
+    for eight in bytes.as_chunks::<8>().0 {
+        let word = u64::from_le_bytes(*eight);
+        let ends =
+            below(word ^ repeated(b'"'), 1) | below(word ^ repeated(b'\\'), 1) | below(word, b' ');
+        if ends != 0 {
+            return length + ends.trailing_zeros() as usize / 8;
+        }
+        length += 8;
+    }
+    length
+}
+
+/// Half of what kubectl writes is indentation.
+fn leading_spaces(bytes: &[u8]) -> usize {
+    let length = 8 * bytes.as_chunks::<8>().0.iter().take_while(|it| **it == [b' '; 8]).count();
+    length + bytes[length..].iter().take_while(|byte| **byte == b' ').count()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::Document;
 
-    /// Parses one character at a time, so that every token is split in every place.
+    /// Parses it whole, and one character at a time, so that every token is split in every place.
     fn read(text: &str) -> Result<Vec<serde_json::Value>, Error> {
+        let whole = read_chunks(&mut std::iter::once(text.to_owned()));
+        assert_eq!(whole, read_chunks(&mut text.chars().map(String::from)), "{text}");
+        whole
+    }
+
+    fn read_chunks(
+        chunks: &mut dyn Iterator<Item = String>,
+    ) -> Result<Vec<serde_json::Value>, Error> {
         let mut found = Vec::new();
         let mut sink = |root| {
             found.push(Document { file: "".into(), root }.decode()?);
             Ok(())
         };
-        parse(&mut text.chars().map(String::from), &mut Builder::new(&mut sink, false))?;
+        parse(chunks, &mut Builder::new(&mut sink, false))?;
         Ok(found)
     }
 

@@ -28,8 +28,15 @@ pub enum Value {
     Map(Arc<[(SmolStr, Node)]>),
 }
 
+/// Keys of one length mostly differ in their first byte, which is quicker to see than to compare them.
+#[inline]
+pub(crate) fn is_same(a: &str, b: &str) -> bool {
+    a.len() == b.len() && a.as_bytes().first() == b.as_bytes().first() && a == b
+}
+
 impl Node {
     /// The text of a scalar, as written.
+    #[inline]
     pub fn text(&self) -> Option<&str> {
         match &self.value {
             Value::Plain(text) | Value::Quoted(text) => Some(text),
@@ -38,16 +45,19 @@ impl Node {
     }
 
     /// The value under a key of a map.
+    #[inline]
     pub fn get(&self, key: &str) -> Option<&Self> {
-        self.entries().iter().find(|(name, _)| **name == *key).map(|(_, node)| node)
+        self.entries().iter().find(|(name, _)| is_same(name, key)).map(|(_, node)| node)
     }
 
     /// The entries of a map; none for anything else.
+    #[inline]
     pub fn entries(&self) -> &[(SmolStr, Self)] {
         if let Value::Map(entries) = &self.value { entries } else { &[] }
     }
 
     /// The items of a list; none for anything else.
+    #[inline]
     pub fn items(&self) -> &[Self] {
         if let Value::List(items) = &self.value { items } else { &[] }
     }

@@ -9,6 +9,7 @@ use serde::de::{
 };
 use smol_str::SmolStr;
 
+use crate::tree::is_same;
 use crate::{Error, Node, Value};
 
 #[derive(Clone, Copy)]
@@ -48,8 +49,9 @@ impl<'a> Typed<'a> {
                 && self.node.get(name).is_none()
         };
         // As in Compose files, keys that begin with `x-` are a place for anchors.
-        let mut others = (self.node.entries().iter())
-            .filter(|(key, _)| !known.contains(&&**key) && !key.starts_with("x-"));
+        let mut others = (self.node.entries().iter()).filter(|(key, _)| {
+            !known.iter().any(|name| is_same(name, key)) && !key.starts_with("x-")
+        });
         let wrong = match self.unknown {
             Unknown::Refuse => others.next(),
             Unknown::RefuseSlips => {

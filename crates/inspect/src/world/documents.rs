@@ -12,11 +12,11 @@ use serde_json::{Value, json};
 
 use super::World;
 use super::changes::{Baseline, Changes};
-use super::dumped::{Dump, Dumped};
+use super::dumped::{Dump, Dumped, text_of};
 use super::kinds::{OF_FILES, POD_AUTOSCALER, SCALED_OBJECT, is_workload};
 use super::manifests::{Manifest, misread};
 use super::scalers::{self, Scalers};
-use super::typed::{check_quantities, typed_json};
+use super::typed::{check_quantities, typed_json, typed_pod};
 use crate::{API_VERSION, Recording};
 
 const CLUSTER_WIDE: [Kind; 14] = [
@@ -227,14 +227,14 @@ impl World {
     ) -> Result<(), Error> {
         let is_new = document.text("metadata.uid").is_empty();
         self.check_namespace(&document);
-        check_quantities(kind, &document)?;
         // Most of a dump is pods, which need not pass through JSON unless they are to be saved.
         let is_named = !document.text("metadata.name").is_empty();
         if *kind == Kind::POD && !is_new && is_named && !self.is_to_be_saved {
-            let pod = Pod::from_api(&document.pick("")?.unwrap_or_default(), self.detail);
+            let pod = Pod::from_api(&typed_pod(&document)?, self.detail);
             self.insert(Object::Pod(Arc::new(pod)), Box::default());
             return Ok(());
         }
+        check_quantities(kind, &document)?;
         let mut json = named_json(kind, &document, self.default_namespace.as_deref())?;
         if [POD_AUTOSCALER, SCALED_OBJECT].contains(kind) {
             self.warnings.extend(scalers::read(&mut intake.scalers, kind, &json, &document)?);
@@ -259,6 +259,10 @@ impl World {
         }
         if *kind == Kind::BUDGET && json["status"].is_null() {
             self.keep_or_add_budget(json);
+        } else if Kind::WORKLOADS.contains(&kind) && !self.is_to_be_saved {
+            // Its template has been cut down already.
+            let text = format!(r#"{{"spec":{}}}"#, text_of(&json["spec"]));
+            self.insert(Object::from_json(kind, json, self.detail), text.into());
         } else if !OF_FILES.contains(&kind) {
             self.add(kind, json);
         }

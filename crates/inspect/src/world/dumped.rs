@@ -57,7 +57,7 @@ impl Dumped {
     }
 }
 
-fn text_of(spec: &Value) -> Box<str> {
+pub(super) fn text_of(spec: &Value) -> Box<str> {
     serde_json::to_string(spec).unwrap_or_default().into()
 }
 

@@ -9,17 +9,20 @@ use serde_json::{Value, json};
 use super::demand::is_demand;
 use super::kinds::spec_field;
 
-const NUMBERS: [&str; 10] = [
-    "metadata.generation",
-    "spec.replicas",
-    "spec.ordinals.start",
-    "status.active",
-    "status.replicas",
-    "status.observedGeneration",
-    "status.disruptionsAllowed",
-    "status.currentHealthy",
-    "status.desiredHealthy",
-    "value",
+const NUMBERS: [(&str, &[&str]); 3] = [
+    ("metadata", &["generation"]),
+    ("spec", &["replicas"]),
+    (
+        "status",
+        &[
+            "active",
+            "replicas",
+            "observedGeneration",
+            "disruptionsAllowed",
+            "currentHealthy",
+            "desiredHealthy",
+        ],
+    ),
 ];
 
 /// The object as the API server would spell it, whether or not its numbers and labels were quoted.
@@ -55,7 +58,7 @@ pub(super) fn typed_json(kind: &'static Kind, document: &Document) -> Result<Val
             if *kind == Kind::CONFIG_MAP {
                 retype::<api::StringMap>(&mut json, document, "data")?;
             }
-            NUMBERS.iter().try_for_each(|field| retype::<i64>(&mut json, document, field))?;
+            retype_numbers(&mut json, document)?;
             if [Kind::SERVICE, Kind::REPLICATION_CONTROLLER].contains(kind) {
                 retype::<api::StringMap>(&mut json, document, "spec.selector")?;
             } else {
@@ -66,6 +69,18 @@ pub(super) fn typed_json(kind: &'static Kind, document: &Document) -> Result<Val
         }
     }
     Ok(json)
+}
+
+/// A pod, for which the whole document is searched only if it has a negative quantity.
+pub(super) fn typed_pod(document: &Document) -> Result<api::Pod, Error> {
+    let pod: api::Pod = document.pick("")?.unwrap_or_default();
+    let containers = pod.spec.containers.iter().chain(&pod.spec.init_containers);
+    let resources = containers.map(|it| &it.resources).chain([&pod.spec.resources]);
+    let lists = resources.flat_map(|it| [&it.requests, &it.limits]).chain([&pod.spec.overhead]);
+    if lists.flatten().any(|(_, amount)| amount.text.starts_with('-')) {
+        check_quantities(&Kind::POD, document)?;
+    }
+    Ok(pod)
 }
 
 /// The object as written, but with typed metadata, and without a field that is large and read apart.
@@ -91,6 +106,18 @@ struct Shape {
 struct DevicesShape {
     selectors: Option<IgnoredAny>,
     devices: Option<IgnoredAny>,
+}
+
+fn retype_numbers(json: &mut Value, document: &Document) -> Result<(), Error> {
+    for (part, names) in NUMBERS {
+        let given = document.root().get(part).map_or(&[][..], Node::entries);
+        for (name, _) in given.iter().filter(|(name, _)| names.contains(&&**name)) {
+            if !json[part][&**name].is_i64() {
+                retype::<i64>(json, document, &format!("{part}.{name}"))?;
+            }
+        }
+    }
+    ["value", "spec.ordinals.start"].iter().try_for_each(|it| retype::<i64>(json, document, it))
 }
 
 fn retype<T: DeserializeOwned + Serialize>(
