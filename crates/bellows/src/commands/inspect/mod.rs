@@ -55,7 +55,10 @@ pub fn plan(arguments: &[String]) -> Result<()> {
     if let Some(unchanged) = study.unchanged.take() {
         document.compare_with(unchanged.plan, unchanged.files);
     }
-    print(&study.options.render(&document)?)
+    let text = study.options.render(&document)?;
+    // The process is about to end, and freeing a large cluster piece by piece takes long.
+    std::mem::forget(study);
+    print(&text)
 }
 
 pub fn explain(arguments: &[String]) -> Result<()> {
