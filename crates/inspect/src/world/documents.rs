@@ -228,7 +228,8 @@ impl World {
         let is_new = document.text("metadata.uid").is_empty();
         self.check_namespace(&document);
         // Most of a dump is pods, which need not pass through JSON unless they are to be saved.
-        let is_named = !document.text("metadata.name").is_empty();
+        let is_named =
+            ["metadata.name", "metadata.namespace"].iter().all(|it| !document.text(it).is_empty());
         if *kind == Kind::POD && !is_new && is_named && !self.is_to_be_saved {
             let pod = Pod::from_api(&typed_pod(&document)?, self.detail);
             self.insert(Object::Pod(Arc::new(pod)), Box::default());
