@@ -5,9 +5,9 @@
 
 pub mod cost;
 mod groups;
+pub mod recommend;
 pub mod report;
 mod snapshot;
-mod words;
 mod world;
 
 pub use groups::limit_groups;

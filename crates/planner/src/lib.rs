@@ -16,6 +16,7 @@ mod settings;
 mod state;
 
 use bellows_core::Kind;
+use bellows_core::provider::Template;
 use bellows_scheduling::Snapshot;
 
 pub use cluster_state::PRIORITY_CONFIG_MAP;
@@ -53,4 +54,14 @@ pub fn plan(
     questions.sort_by_key(|question| question.pod.uid);
     questions.dedup_by_key(|question| question.pod.uid);
     decision
+}
+
+/// For each group, the next node that a plan would count on, with the pods that it starts with.
+pub fn templates(
+    snapshot: &mut Snapshot,
+    state: &PlannerState,
+    input: &Input<'_>,
+) -> Vec<Option<Template>> {
+    let cluster = ClusterState::new(snapshot, &mut state.clone(), input, &mut Plan::default());
+    cluster.groups.into_iter().map(|group| Some(group.template?.template)).collect()
 }

@@ -10,6 +10,7 @@ mod inspect;
 pub mod plugin;
 mod progress;
 mod providers;
+mod recommend;
 mod replace;
 mod run;
 mod schema;
@@ -72,6 +73,12 @@ const COMMANDS: &[Command] = &[
         summary: "Show the hourly cost by namespace, workload, group or label, and what is idle",
         run: cost::main,
         completions: cost::completions,
+    },
+    Command {
+        name: "recommend",
+        summary: "Rank the changes that would save money, each proved by the planner",
+        run: recommend::main,
+        completions: recommend::completions,
     },
     Command {
         name: "history",

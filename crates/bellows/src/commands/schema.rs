@@ -3,6 +3,7 @@
 use anyhow::Result;
 use bellows_descheduler::Policy;
 use bellows_inspect::cost::CostDocument;
+use bellows_inspect::recommend::RecommendationsDocument;
 use bellows_inspect::report::PlanDocument;
 use bellows_schema::{Dialect, Format, Gates, Role};
 use bellows_simulator::Scenario;
@@ -14,16 +15,17 @@ use crate::config::ConfigFile;
 use crate::flags::Kind::Text;
 use crate::flags::{Action, Gate, Table, UsageError, topic, wants_help};
 
-const USAGE: &str = "Usage: bellows schema [config|scenario|policy|plan|cost|history] [FLAGS]\n\n\
+const USAGE: &str = "Usage: bellows schema [config|scenario|policy|plan|cost|history|recommendations] [FLAGS]\n\n\
     Prints the schema of one format, or of all, as JSON.\n";
 
-const FORMATS: [Format; 6] = [
+const FORMATS: [Format; 7] = [
     Format::of::<ConfigFile>("config", "Config", Role::LenientInput),
     Format::of::<Scenario>("scenario", "Scenario", Role::LenientInput),
     Format::of::<Policy>("policy", "DeschedulerPolicy", Role::Input),
     Format::of::<PlanDocument>("plan", "Plan", Role::Output),
     Format::of::<CostDocument>("cost", "Cost", Role::Output),
     Format::of::<HistoryDocument>("history", "History", Role::Output),
+    Format::of::<RecommendationsDocument>("recommendations", "Recommendations", Role::Output),
 ];
 const ALPHA_GATES: [&str; 1] = ["EvictionsInBackground"];
 const ENUMS_GATE: &str = "OpenAPIEnums";

@@ -10,6 +10,7 @@ mod image;
 mod kueue;
 mod leadership;
 mod live_check;
+mod money;
 mod monitoring;
 mod old_role;
 mod plugin;

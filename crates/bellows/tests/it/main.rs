@@ -18,6 +18,7 @@ mod history;
 mod inspect;
 #[cfg(feature = "kwok")]
 mod read_only;
+mod recommend;
 mod replacing;
 mod replay;
 #[cfg(feature = "kwok")]

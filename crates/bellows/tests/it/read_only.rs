@@ -92,6 +92,8 @@ async fn plans_and_dry_runs_only_read() -> Result<()> {
     assert_eq!(plan["quotas"][0]["resources"], json!({"nodes": {"used": "0", "limit": "9"}}));
     assert_eq!(ask(&["plan", "-f", &saved])?, plan);
     assert_eq!(ask(&["explain", "pod/wide"])?["obstacles"][0]["reason"], "BackedOff");
+    assert_eq!(ask(&["cost"])?["hourly"], plan["cost"]["now"]);
+    assert_eq!(ask(&["recommend"])?["hourly"], plan["cost"]["now"]);
     std::fs::write(&extra, objects::deployment("more", 2, "3", "1Gi").to_string())?;
     let what_if = ask(&["plan", "--live", "-f", &extra])?;
     assert_eq!(what_if["scaleUps"][0]["to"], 3);

@@ -16,8 +16,10 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::API_VERSION;
-use rounding::Units;
+pub(crate) use rounding::Units;
 
+/// The month that clouds quote their prices for.
+pub(crate) const HOURS_IN_A_MONTH: f64 = 730.0;
 /// Stands for the value of a label that pods lack. No real value has brackets.
 pub const NO_VALUE: &str = "(none)";
 

@@ -8,7 +8,7 @@ use bellows_planner::Plan;
 use bellows_scheduling::Snapshot;
 
 use super::{By, Part};
-use crate::words::counted;
+use crate::report::counted;
 
 pub(super) fn about(snapshot: &Snapshot, plan: &Plan, by: &By, parts: &[Part]) -> Vec<String> {
     let bill = &plan.cluster.bill;

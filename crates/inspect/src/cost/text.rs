@@ -4,9 +4,8 @@ use std::fmt::{self, Display, Formatter};
 
 use bellows_files::printable;
 
-use super::{CostDocument, GroupPrice};
-use crate::report::section;
-use crate::words::{HOURS_IN_A_MONTH, counted};
+use super::{CostDocument, GroupPrice, HOURS_IN_A_MONTH};
+use crate::report::{counted, section};
 
 /// A longer name pushes its own row to the right, and no other.
 const WIDEST_NAME: usize = 80;

@@ -37,14 +37,14 @@ pub(super) fn shortened(lines: impl Iterator<Item = String>) -> Vec<String> {
     lines
 }
 
-pub(super) fn some_of(names: &[String]) -> String {
+pub(crate) fn some_of(names: &[String]) -> String {
     match names.split_at_checked(MOST_NAMES) {
         Some((first, rest @ [_, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
         _ => names.join(", "),
     }
 }
 
-pub(super) fn counted(count: usize, noun: &str) -> String {
+pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 

@@ -23,7 +23,7 @@ const NODES_SAMPLED: usize = 50;
 /// A group's next node, with the pods that it will start with.
 pub(crate) struct NodeTemplate {
     pub(crate) node: Arc<Node>,
-    pub(super) template: Template,
+    pub(crate) template: Template,
     /// The node's capacity, with its devices.
     pub(crate) capacity: Resources,
     /// What is left for other pods.

@@ -5,12 +5,13 @@ mod workload;
 
 use std::sync::Arc;
 
-use bellows_core::{LabelSet, Pod, Sym};
+use bellows_core::{LabelSet, Pod, Resources, Sym};
 use bellows_scheduling::Snapshot;
 use rustc_hash::FxHashMap;
 
 pub use workload::Workload;
 
+use crate::cluster_state::ResourceWeights;
 use crate::plan::Plan;
 
 /// What to split the bill by.
@@ -134,4 +135,9 @@ fn is_singular(pod: &Pod) -> bool {
     pod.class.is_static
         || pod.class.controller().is_none()
         || pod.remainder.as_ref().is_some_and(|it| !it.labels.is_empty())
+}
+
+/// What a machine is worth for an hour, at the list prices from which estimates are made.
+pub fn list_price(capacity: &Resources) -> f64 {
+    ResourceWeights::default().value(capacity)
 }

@@ -169,6 +169,11 @@ pub enum Amount {
 }
 
 impl Amount {
+    /// Whether it is no node, of any total.
+    pub fn is_zero(self) -> bool {
+        matches!(self, Self::Count(0) | Self::Percent(0))
+    }
+
     pub(crate) fn of(self, total: usize) -> usize {
         match self {
             Self::Count(count) => count as usize,

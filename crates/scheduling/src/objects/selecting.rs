@@ -49,6 +49,15 @@ impl<T: PartialEq> Selecting<T> {
         true
     }
 
+    pub fn get(&self, namespace: &Sym, name: &Sym) -> Option<&T> {
+        self.objects.get(&(namespace.clone(), name.clone())).map(|(object, _)| object)
+    }
+
+    /// In no fixed order.
+    pub fn all(&self) -> impl Iterator<Item = &T> {
+        self.objects.values().map(|(object, _)| object)
+    }
+
     /// The objects that may select a pod with these labels, each once.
     pub fn candidates<'a>(
         &'a self,

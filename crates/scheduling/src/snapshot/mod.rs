@@ -203,6 +203,18 @@ impl Snapshot {
         self.objects.namespaces.values()
     }
 
+    /// The disruption budgets, by namespace and name.
+    pub fn budgets(&self) -> impl Iterator<Item = &Arc<Budget>> {
+        let mut budgets: Vec<_> = self.objects.budgets.all().collect();
+        budgets.sort_unstable_by_key(|budget| (&budget.namespace, &budget.name));
+        budgets.into_iter()
+    }
+
+    /// A disruption budget.
+    pub fn budget(&self, namespace: &Sym, name: &Sym) -> Option<&Arc<Budget>> {
+        self.objects.budgets.get(namespace, name)
+    }
+
     /// The disruption budgets that select a pod.
     pub fn budgets_of<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a Arc<Budget>> {
         let candidates = self.objects.budgets.candidates(pod.namespace(), &pod.class.labels);

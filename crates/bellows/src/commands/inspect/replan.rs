@@ -8,7 +8,6 @@ use bellows_scheduling::Snapshot;
 
 use super::Study;
 
-#[allow(dead_code, reason = "what-ifs and recommendations are about to use it")]
 impl Study {
     /// A fresh copy of what the plan was made from, to change and to plan again, with `world` as the
     /// cluster. It has no descheduler policy.
