@@ -78,7 +78,7 @@ fn a_long_wait_says_why() {
         ));
         let wait = only(&run, EntryKind::Wait).wait.unwrap();
         assert_split(&wait, [300.0, 68.0, 12.0, 0.0]);
-        assert!(wait.why.unwrap().contains("backed off"));
+        assert!(wait.why.unwrap().contains("no capacity"));
         let failed = |it: &Entry| it.outcome.as_ref().unwrap().failed;
         assert_eq!(
             Vec::from_iter(entries(&run, EntryKind::ScaleUp).iter().map(failed)),
