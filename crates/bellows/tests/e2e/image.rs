@@ -14,8 +14,10 @@ use tempfile::TempDir;
 use crate::chart::{self, Pod};
 use crate::cluster::{Cluster, expect};
 
-/// A name that the API server's certificate has, and that only the container's hosts file knows.
-const API_SERVER: &str = "kubernetes.default.svc";
+/// Gives the root in `$0` the devices that every runtime does, and runs the rest of the arguments.
+const MOUNTS: &str = r#"/bin/mkdir -p "$0/dev"
+for device in /dev/random /dev/urandom; do : >>"$0$device"; /bin/mount --bind $device "$0$device"; done
+exec "$@""#;
 
 struct Image {
     folder: TempDir,
@@ -80,11 +82,13 @@ impl Image {
     fn command(&self, program: &str) -> Command {
         let (user, group) = self.config["User"].as_str().unwrap().split_once(':').unwrap();
         let mut command = Command::new("/usr/bin/unshare");
-        // Without root's rights, the image's user can be had only in a user namespace.
-        match self.root().metadata().unwrap().uid() {
-            0 => command.args(["--setuid", user, "--setgid", group]),
-            _ => command.args(["--map-user", user, "--map-group", group]),
+        // Without root's rights, mounts and the image's user can be had only in user namespaces.
+        let (as_root, identity) = match self.root().metadata().unwrap().uid() {
+            0 => (None, ["--setuid", user, "--setgid", group]),
+            _ => (Some("--map-root-user"), ["--map-user", user, "--map-group", group]),
         };
+        command.args(as_root).args(["--mount", "/bin/sh", "-ec", MOUNTS]).arg(self.root());
+        command.arg("/usr/bin/unshare").args(identity);
         let variables = self.config["Env"].as_array().unwrap().iter();
         command.env_clear().envs(variables.map(|it| it.as_str().unwrap().split_once('=').unwrap()));
         command.arg("--root").arg(self.root());
@@ -104,11 +108,11 @@ impl Image {
         {
             self.write(&format!("var/run/secrets/kubernetes.io/serviceaccount/{name}"), text);
         }
-        self.write("etc/hosts", &format!("127.0.0.1 {API_SERVER}\n"));
+        self.write("etc/hosts", "127.0.0.1 api.test\n");
         pod.write_files(&self.root());
         let port = cluster["server"].as_str().unwrap().rsplit_once(':').unwrap().1;
         [
-            ("KUBERNETES_SERVICE_HOST", API_SERVER.to_owned()),
+            ("KUBERNETES_SERVICE_HOST", "127.0.0.1".to_owned()),
             ("KUBERNETES_SERVICE_PORT", port.to_owned()),
         ]
     }
@@ -131,10 +135,17 @@ async fn the_image_scales_up_and_down_with_the_charts_arguments_and_account() {
     let pod = Pod::of(&chart::deploy(plane, &values).await);
     assert!(pod.spec["containers"][0]["command"].is_null(), "the chart runs the entry point");
     let mut command = image.command(image.config["Entrypoint"][0].as_str().unwrap());
-    command.envs(image.mount(&pod, plane).await).envs(&pod.env).args(&pod.arguments);
+    let service = image.mount(&pod, plane).await;
+    command.envs(service.clone()).envs(&pod.env).args(&pod.arguments);
     // The container shares this machine's ports.
     command.arg("--address=127.0.0.1:0");
     let mut bellows = plane.spawn("bellows", &mut command).unwrap();
+
+    // A static binary must still resolve names. The API server's certificate lacks this one.
+    let mut by_name = image.command("bellows");
+    by_name.arg("plan").envs(service).env("KUBERNETES_SERVICE_HOST", "api.test");
+    let error = String::from_utf8(by_name.output().unwrap().stderr).unwrap();
+    assert!(error.contains("certificate not valid for name"), "{error}");
 
     cluster.deploy_web(2, 0).await;
     cluster.wait_for_serving(&mut bellows, 2).await;
