@@ -52,7 +52,10 @@ impl Optional {
         };
         let request = wire::OptionsRequest { id: id.to_string(), defaults: self.defaults };
         let method = "NodeGroupGetOptions";
-        let reply = client.read_if_offered::<wire::OptionsReply>(method, "", request, &[]).await;
+        // Another group's `Unimplemented` spares only the first call, which a purchase waits for. A
+        // server may have options for just some groups, and they may protect nodes.
+        let key = if earlier.is_some() { id.as_str() } else { "" };
+        let reply = client.read_if_offered::<wire::OptionsReply>(method, key, request, &[]).await;
         let options = match (reply, earlier) {
             (Ok(reply), _) => {
                 Ok(reply.and_then(|it| it.options).map(convert::options).unwrap_or_default())

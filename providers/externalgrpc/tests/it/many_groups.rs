@@ -38,6 +38,8 @@ async fn a_steady_group_takes_two_calls_and_a_missing_method_is_asked_again_late
     };
     assert!(!read().await.contains_key("NodeGroupNodes"), "groups at size zero delay the start");
     skip_time(Duration::from_secs(61)).await;
+    assert_eq!(read().await["NodeGroupGetOptions"], 1000, "each group is asked once");
+    skip_time(Duration::from_secs(61)).await;
     let steady = [("NodeGroupNodes", 1000), ("NodeGroupTargetSize", 1000)];
     let steady = steady.into_iter().chain([("NodeGroups", 1), ("Refresh", 1)]);
     assert_eq!(read().await, steady.map(|(method, count)| (method.to_owned(), count)).collect());
@@ -55,6 +57,26 @@ async fn a_group_without_a_template_does_not_hide_that_of_another() {
     let provider = server.provider().await.cloud;
     assert_eq!(provider.template(&GroupId::new("g0")).await, Ok(None));
     assert!(provider.template(&GroupId::new("g1")).await.unwrap().is_some());
+}
+
+#[tokio::test]
+async fn a_group_without_options_does_not_hide_those_of_a_later_one() {
+    let server = Server::start(|method, request| match method {
+        "NodeGroups" => Ok(groups(2)),
+        "NodeGroupGetOptions" if request.text(1) == "g0" => Err(Status::unimplemented("")),
+        "NodeGroupGetOptions" => Ok(message().with(1, message().with_double(1, 0.125))),
+        _ => plain(method, request),
+    });
+    let server = server.await;
+    let provider = server.provider().await.cloud;
+    provider.discover().await.unwrap();
+    let threshold = async |id: &str| {
+        provider.group(&GroupId::new(id)).await.unwrap().options.utilization_threshold
+    };
+    assert_eq!(threshold("g0").await, None);
+    threshold("g1").await;
+    skip_time(Duration::from_secs(61)).await;
+    assert_eq!((threshold("g0").await, threshold("g1").await), (None, Some(0.125)));
 }
 
 #[tokio::test]
