@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bellows_core::provider::{AccessCheck, ProviderError};
+use bellows_core::provider::{AccessCheck, ErrorKind, ProviderError};
 use futures::future::join_all;
 use tokio::time::{Instant, timeout};
 
@@ -37,7 +37,12 @@ impl Group {
             state.rights_due = Some(now + RIGHTS_INTERVAL);
         }
         let answer = timeout(RIGHTS_PATIENCE, self.arm.permissions(definition.resource_id())).await;
-        let roles = answer.ok().and_then(Result::ok).unwrap_or_default();
+        let roles = match answer {
+            Ok(Ok(roles)) => roles,
+            Ok(Err(error)) if error.kind == ErrorKind::Refused => Vec::new(),
+            // A passing failure says nothing new, so the last answer stands.
+            Ok(Err(_)) | Err(_) => return,
+        };
         let is_granted = |action: &str| roles.iter().any(|role| allows(role, action));
         // The group has just been read, so a list that lacks even that right is not complete.
         let [read, _, delete] = self.actions();

@@ -92,6 +92,21 @@ async fn a_missing_right_to_delete_holds_the_nodes_before_any_is_drained() {
 }
 
 #[tokio::test]
+async fn a_missing_right_to_delete_is_remembered_through_a_failure_to_ask() {
+    let azure = Harness::with_pool(3, json!({})).await;
+    azure.state().limits.denied = vec!["Microsoft.Compute/virtualMachineScaleSets/delete/action"];
+    let cloud = azure.cloud(&[]).await;
+    let is_held = async || {
+        skip_time(Duration::from_secs(5 * 60)).await;
+        Ok(!read(&cloud).await?.holds.is_empty())
+    };
+    wait_until("the hold", is_held).await.unwrap();
+    azure.reply_once("GET", "/permissions", Reply::new(501, json!({})));
+    skip_time(Duration::from_secs(5 * 60)).await;
+    assert_eq!(read(&cloud).await.unwrap().holds.len(), 1);
+}
+
+#[tokio::test]
 async fn an_empty_list_of_permissions_holds_nothing() {
     let azure = Harness::with_pool(3, json!({})).await;
     azure.reply_once("GET", "/permissions", Reply::new(200, json!({"value": []})));
