@@ -9,7 +9,7 @@ use crate::cloud::{Aws, PARALLEL_READS};
 use crate::config::Queue;
 use crate::group::Group;
 use crate::images::{PARAMETER_PREFIX, UNSEEN};
-use crate::interruptions::RECEIVE;
+use crate::interruptions::{FORGOTTEN, RECEIVE, STATUS};
 use crate::prices::Products;
 use crate::requirements::Requirements;
 
@@ -168,6 +168,9 @@ impl Aws {
         };
         if let Some(url) = url {
             checks.optional(RECEIVE, NO_NOTICES, self.sdk.peek(&url).await);
+        }
+        if self.interruptions.is_some() {
+            checks.optional(STATUS, FORGOTTEN, self.sdk.scheduled_maintenance().await);
         }
         checks
     }

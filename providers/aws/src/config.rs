@@ -22,7 +22,8 @@ pub(crate) struct Config {
     pub region: Option<String>,
     pub attempts: u32,
     pub proxy: ProxyConfig,
-    pub tls: TlsContext,
+    /// From `AWS_CA_BUNDLE`.
+    pub tls: Option<TlsContext>,
     pub queue: Option<Queue>,
 }
 
@@ -46,13 +47,14 @@ impl Config {
     pub fn read(settings: &ProviderSettings) -> Result<Self, ProviderError> {
         let overrides = settings.cloud_config.as_deref().map(read_overrides).transpose();
         let overrides = overrides.map_err(|error| ProviderError::config(error.to_string()))?;
+        let bundle = settings.env.get("AWS_CA_BUNDLE");
         Ok(Self {
             region: region(&settings.env)?,
             selection: Selection::read(settings)?,
             overrides: overrides.unwrap_or_default(),
             attempts: attempts(&settings.env)?,
             proxy: proxy(&settings.env)?,
-            tls: trust::context(&settings.env)?,
+            tls: bundle.map(|path| trust::bundle("AWS_CA_BUNDLE", path)).transpose()?,
             queue: queue(settings)?,
         })
     }

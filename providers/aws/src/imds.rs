@@ -11,7 +11,6 @@ use aws_smithy_runtime_api::client::http::{
 use aws_smithy_runtime_api::client::orchestrator::{HttpRequest, HttpResponse};
 use aws_smithy_runtime_api::client::runtime_components::RuntimeComponents;
 use aws_smithy_runtime_api::http::StatusCode;
-use bellows_core::provider::{Environment, parse_bool};
 
 const TOKEN_HEADER: &str = "x-aws-ec2-metadata-token";
 const LIFETIME_HEADER: &str = "x-aws-ec2-metadata-token-ttl-seconds";
@@ -19,9 +18,8 @@ const PLACEHOLDER: &str = "no-token";
 /// The answers of a service or a proxy that has only version 1.
 const NO_VERSION_2: [u16; 3] = [403, 404, 405];
 
-pub(crate) fn with_fallback(client: SharedHttpClient, env: &Environment) -> SharedHttpClient {
-    let is_forbidden = env.get("AWS_EC2_METADATA_V1_DISABLED").and_then(parse_bool) == Some(true);
-    if is_forbidden { client } else { SharedHttpClient::new(Fallback(client)) }
+pub(crate) fn with_fallback(client: SharedHttpClient) -> SharedHttpClient {
+    SharedHttpClient::new(Fallback(client))
 }
 
 #[derive(Debug)]

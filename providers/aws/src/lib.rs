@@ -19,6 +19,7 @@ mod prices;
 mod requirements;
 mod resize;
 mod sdk;
+mod shared_config;
 mod tags;
 mod template;
 mod trust;
@@ -59,7 +60,7 @@ static FLAGS: [ProviderFlag; 2] = [
         name: "aws-use-static-instance-list",
         kind: FlagKind::Bool,
         default: "false",
-        help: "Where ec2:DescribeInstanceTypes fails, a size is always taken from the instance type's name",
+        help: "Where ec2:DescribeInstanceTypes fails, sizes are always taken from a built-in list",
         implemented: false,
     },
 ];

@@ -1,27 +1,18 @@
 //! The SDK's clients, and the one way that calls are sent.
 
 use std::error::Error;
-use std::time::Duration;
 
+use aws_config::Region;
 use aws_config::retry::RetryConfig;
-use aws_config::timeout::TimeoutConfig;
-use aws_config::{AppName, BehaviorVersion, Region, SdkConfig};
 use aws_sdk_autoscaling::config::http::HttpResponse;
-use aws_sdk_autoscaling::config::{Credentials, SharedHttpClient};
 use aws_sdk_autoscaling::error::{ProvideErrorMetadata, SdkError};
-use aws_smithy_http_client::proxy::ProxyConfig;
-use aws_smithy_http_client::tls::{self, TlsContext, rustls_provider::CryptoMode};
-use aws_smithy_http_client::{Builder, Connector};
 use bellows_core::provider::{Environment, ErrorKind, ProviderError};
 use tracing::Dispatch;
 use tracing::instrument::WithSubscriber;
 
 use crate::cache::Warnings;
 use crate::config::Config;
-use crate::imds;
-
-const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(10);
-const CALL_TIMEOUT: Duration = Duration::from_secs(30);
+use crate::shared_config;
 
 /// Codes that mean "not now", whatever the HTTP status: `Throttling` is a 400, and
 /// `ResourceContention` a 500.
@@ -36,6 +27,9 @@ const THROTTLING: [&str; 5] = [
 /// Where an instance requires IMDSv2, its answers do not reach a pod otherwise.
 const METADATA_ADVICE: &str =
     "to use instance metadata from a pod, set the instance's HttpPutResponseHopLimit to 2";
+
+const NO_SSO: &str = "the AWS profile uses SSO, which Bellows cannot sign in with: set the variables \
+                      that `aws configure export-credentials --format env` prints";
 
 pub(crate) struct Sdk {
     pub region: String,
@@ -53,7 +47,7 @@ pub(crate) struct Sdk {
 
 impl Sdk {
     pub async fn new(config: &Config, env: &Environment) -> Result<Self, ProviderError> {
-        let shared = shared_config(config, env).with_subscriber(Dispatch::none()).await;
+        let shared = shared_config::load(config, env).with_subscriber(Dispatch::none()).await?;
         let region = shared.region().map(Region::to_string).ok_or_else(|| {
             ProviderError::config(format!(
                 "the AWS region is unknown: set AWS_REGION, or, {METADATA_ADVICE}"
@@ -101,44 +95,6 @@ impl Sdk {
     }
 }
 
-/// What `env` does not settle is left to the SDK's own chain: profiles, web identity, the
-/// container endpoint and instance metadata, each of which it renews.
-async fn shared_config(config: &Config, env: &Environment) -> SdkConfig {
-    let timeouts = TimeoutConfig::builder()
-        .operation_attempt_timeout(ATTEMPT_TIMEOUT)
-        .operation_timeout(CALL_TIMEOUT);
-    let client = http_client(config.proxy.clone(), config.tls.clone());
-    let mut loader = aws_config::defaults(BehaviorVersion::latest())
-        .http_client(imds::with_fallback(client, env))
-        .timeout_config(timeouts.build())
-        .retry_config(RetryConfig::standard().with_max_attempts(config.attempts));
-    if let Ok(name) = AppName::new(concat!("bellows-", env!("CARGO_PKG_VERSION"))) {
-        loader = loader.app_name(name);
-    }
-    if let Some(region) = &config.region {
-        loader = loader.region(Region::new(region.to_owned()));
-    }
-    let id = env.get("AWS_ACCESS_KEY_ID").or(env.get("AWS_ACCESS_KEY"));
-    let secret = env.get("AWS_SECRET_ACCESS_KEY").or(env.get("AWS_SECRET_KEY"));
-    if let Some((id, secret)) = id.zip(secret) {
-        let token = env.get("AWS_SESSION_TOKEN").map(str::to_owned);
-        loader = loader.credentials_provider(Credentials::new(id, secret, token, None, "env"));
-    }
-    Box::pin(loader.load()).await
-}
-
-fn http_client(proxy: ProxyConfig, trust: TlsContext) -> SharedHttpClient {
-    Builder::new().build_with_connector_fn(move |settings, components| {
-        let mut connector = Connector::builder().proxy_config(proxy.clone());
-        connector.set_connector_settings(settings.cloned());
-        connector.set_sleep_impl(components.and_then(|components| components.sleep_impl()));
-        connector
-            .tls_provider(tls::Provider::Rustls(CryptoMode::Ring))
-            .tls_context(trust.clone())
-            .build()
-    })
-}
-
 /// Makes a call. `action` is its name in IAM, and `subject` what it is about.
 ///
 /// The SDK traces whole requests and replies, session tokens included, so it runs with no
@@ -174,6 +130,9 @@ where
 {
     let (Some(code), Some(reply)) = (error.code(), error.raw_response()) else {
         let mut cause = causes(error);
+        if cause.contains("cargo feature(s) enabled: sso") {
+            return (ErrorKind::Unavailable, NO_SSO.to_owned());
+        }
         let is_about_signing_in = cause.contains("credential") || cause.contains("identity");
         if error.raw_response().is_none() && is_about_signing_in {
             cause += &format!(". Give the pod an IAM role, or, {METADATA_ADVICE}");

@@ -1,15 +1,14 @@
 //! The certificate authorities that AWS's endpoints are checked against.
 
 use aws_smithy_http_client::tls::{TlsContext, TrustStore};
-use bellows_core::provider::{Environment, ProviderError};
+use bellows_core::provider::ProviderError;
 use rustls::RootCertStore;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
-/// Those of `AWS_CA_BUNDLE`, which the SDK does not read, or else the system's.
-pub(crate) fn context(env: &Environment) -> Result<TlsContext, ProviderError> {
-    let Some(path) = env.get("AWS_CA_BUNDLE") else { return Ok(TlsContext::default()) };
-    let bad = |why: String| ProviderError::config(format!("AWS_CA_BUNDLE is {path}: {why}"));
+/// Those in the file that `setting` names. The SDK reads no such file by itself.
+pub(crate) fn bundle(setting: &str, path: &str) -> Result<TlsContext, ProviderError> {
+    let bad = |why: String| ProviderError::config(format!("{setting} is {path}: {why}"));
     let bytes = std::fs::read(path).map_err(|error| bad(error.to_string()))?;
     let text = String::from_utf8_lossy(&bytes);
     // The SDK panics at a certificate that it cannot use, where other AWS tools pass over it.

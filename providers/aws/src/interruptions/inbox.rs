@@ -29,6 +29,8 @@ type Event = Option<String>;
 pub(super) struct Inbox {
     /// By EC2 instance: each notice, and when it first came.
     notices: BTreeMap<String, BTreeMap<(Notice, Event), Instant>>,
+    /// By EC2 instance: the maintenance that EC2 itself lists.
+    pub scheduled: BTreeMap<String, Notice>,
     /// The events that are over for an instance, and when that was first heard. Messages come in
     /// any order, and more than once.
     withdrawn: BTreeMap<(String, Event), Instant>,
@@ -53,16 +55,18 @@ impl Inbox {
 
     pub fn concerns_a_member(&self) -> bool {
         let Some((members, _)) = &self.members else { return false };
-        self.notices.keys().any(|id| members.contains(id) && self.notice_for(id).is_some())
+        let mut ids = self.notices.keys().chain(self.scheduled.keys());
+        ids.any(|id| members.contains(id) && self.notice_for(id).is_some())
     }
 
     /// The one that counts, of those that call for a drain now.
     pub fn notice_for(&self, instance: &str) -> Option<Notice> {
-        self.notices_for(instance).find(|notice| !notice.is_far_off())
+        self.notices_for(instance).filter(|notice| !notice.is_far_off()).min()
     }
 
     pub fn notices_for(&self, instance: &str) -> impl Iterator<Item = Notice> {
-        self.notices.get(instance).into_iter().flatten().map(|((notice, _), _)| *notice)
+        let queued = self.notices.get(instance).into_iter().flatten().map(|((it, _), _)| *it);
+        queued.chain(self.scheduled.get(instance).copied().filter(|it| !it.has_lapsed()))
     }
 
     /// Returns whether the message may still matter.

@@ -3,6 +3,7 @@
 mod events;
 mod inbox;
 mod queue;
+mod scheduled;
 
 use std::sync::Arc;
 
@@ -16,6 +17,7 @@ use tokio::time::Instant;
 use self::events::{Cause, Notice};
 use self::inbox::Inbox;
 pub(crate) use self::queue::RECEIVE;
+pub(crate) use self::scheduled::{FORGOTTEN, STATUS};
 use crate::config::Queue;
 use crate::eks::CAPACITY_TYPE_LABEL;
 use crate::group::{Group, instance_id};
@@ -45,6 +47,7 @@ impl Interruptions {
         let mut reader = self.reader.lock();
         if reader.is_empty() {
             reader.spawn(inbox::follow(sdk.clone(), self.queue.clone(), self.inbox.clone()));
+            reader.spawn(scheduled::follow(sdk.clone(), self.inbox.clone()));
         }
         let (mut inbox, mut found) = (self.inbox.lock(), Vec::new());
         if let Some((groups, read_at)) = reading {
@@ -64,7 +67,8 @@ impl Interruptions {
     /// Says when AWS will take this EC2 instance down for maintenance, if it is going to.
     pub fn maintenance_of(&self, instance: &str) -> Option<String> {
         let inbox = self.inbox.lock();
-        let notice = inbox.notices_for(instance).find(|it| it.cause == Cause::Maintenance)?;
+        let notice =
+            inbox.notices_for(instance).filter(|it| it.cause == Cause::Maintenance).min()?;
         let start = Timestamp::from_second(notice.time.seconds()).ok()?;
         Some(format!("AWS has scheduled maintenance of the instance for {start}"))
     }

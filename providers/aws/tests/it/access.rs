@@ -7,13 +7,14 @@ use crate::fake::{Fake, QUEUE, RESIZE, TERMINATE, ec2_reply};
 use crate::support::{build, with_queue};
 
 const NODEGROUP: &str = "/clusters/shop/node-groups/blue";
-const RIGHTS: [&str; 16] = [
+const RIGHTS: [&str; 17] = [
     "autoscaling:DescribeAutoScalingGroups",
     "autoscaling:DescribeAutoScalingInstances",
     "autoscaling:DescribeInstanceRefreshes",
     "autoscaling:DescribeLaunchConfigurations",
     "autoscaling:DescribeScalingActivities",
     "ec2:DescribeImages",
+    "ec2:DescribeInstanceStatus",
     "ec2:DescribeInstanceTypes",
     "ec2:DescribeInstances",
     "ec2:DescribeLaunchTemplateVersions",
@@ -77,5 +78,5 @@ async fn each_missing_right_is_named_and_nothing_changes() {
 async fn only_what_the_configuration_needs_is_tried() {
     let (_fake, provider) = Fake::with_web(1).await;
     let all = checks(&provider, false).await;
-    assert_eq!(rights(&all, |_| true), [0, 1, 4, 6, 8, 9, 12].map(|at| RIGHTS[at]));
+    assert_eq!(rights(&all, |_| true), [0, 1, 4, 7, 9, 10, 13].map(|at| RIGHTS[at]));
 }

@@ -99,6 +99,38 @@ async fn the_ca_bundle_is_trusted() {
     assert_eq!(names(&build(&url, settings).await).await, ["web"]);
 }
 
+#[tokio::test]
+async fn the_selected_profiles_ca_bundle_is_trusted_unless_the_variable_names_another() {
+    let (fake, _) = Fake::with_web(0).await;
+    let ((url, ours), (_, other)) = (behind_tls(&fake).await, behind_tls(&fake).await);
+    let folder = tempfile::tempdir().unwrap();
+    let write = |name: &str, text: &str| {
+        std::fs::write(folder.path().join(name), text).unwrap();
+        folder.path().join(name).to_str().unwrap().to_owned()
+    };
+    let (ours, other) = (write("ours.pem", &ours), write("other.pem", &other));
+    let profiles = format!(
+        "[default]\nca_bundle = {other}\n[profile shop]\nca_bundle = {ours}\n\
+         [profile broken]\nca_bundle = absent.pem\n"
+    );
+    let file = write("config", &profiles);
+    let with = |more: &[(&str, &str)]| {
+        let env = [&ENVIRONMENT[..], &[("AWS_CONFIG_FILE", file.as_str())], more].concat();
+        ProviderSettings { env: env.into_iter().collect(), ..settings(&["0:1:web"]) }
+    };
+    for (settings, is_trusted) in [
+        (with(&[]), false),
+        (with(&[("AWS_PROFILE", "shop")]), true),
+        (with(&[("AWS_DEFAULT_PROFILE", "shop")]), true),
+        (with(&[("AWS_PROFILE", "shop"), ("AWS_CA_BUNDLE", other.as_str())]), false),
+    ] {
+        let env = settings.env.clone();
+        assert_eq!(build(&url, settings).await.cloud.groups().await.is_ok(), is_trusted, "{env:?}");
+    }
+    let broken = Factory.build(&with(&[("AWS_PROFILE", "broken")])).await;
+    assert_says(broken.map(drop), "ca_bundle in the AWS profile is absent.pem");
+}
+
 #[test]
 fn a_bad_environment_is_explained() {
     for (name, value) in [

@@ -11,6 +11,7 @@ use bellows_provider_aws::Factory;
 use bellows_testkit::Process;
 use jiff::Timestamp;
 use serde_json::json;
+use tempfile::NamedTempFile;
 
 use crate::fake::{Call, DESCRIBE, Fake, error};
 use crate::support::{REGION, settings};
@@ -22,6 +23,8 @@ const TOKEN_FILE: &str = "BELLOWS_TEST_TOKEN_FILE";
 const METADATA_TOKEN: &str = "/latest/api/token";
 const ROLES: &str = "/latest/meta-data/iam/security-credentials/";
 const ASSUME_ROLE: &str = "AssumeRoleWithWebIdentity";
+const PROFILE_KEYS: &str = "aws_access_key_id = ASIATEST\naws_secret_access_key = hush-key\n\
+                            aws_session_token = hush-of-the-profile";
 
 /// Reads until a call fails, with everything logged, while the token file is rotated.
 async fn read_with_rotating_tokens(token_file: &str) {
@@ -130,6 +133,60 @@ async fn web_identity() {
         return read_with_rotating_tokens(&file).await;
     }
     let fake = Fake::start().await;
+    run_apart("web_identity", &fake, 2, &serve_web_identity(&fake)).await;
+}
+
+#[tokio::test]
+async fn web_identity_comes_before_a_profile() {
+    if let Ok(file) = std::env::var(TOKEN_FILE) {
+        return read_with_rotating_tokens(&file).await;
+    }
+    let (fake, file) = (Fake::start().await, profile(PROFILE_KEYS));
+    let env = [&serve_web_identity(&fake)[..], &[naming(&file)]].concat();
+    run_apart("web_identity_comes_before_a_profile", &fake, 1, &env).await;
+    assert!(fake.calls(DESCRIBE).iter().all(|call| session_token(call).starts_with("for-")));
+}
+
+#[tokio::test]
+async fn a_profile_gives_keys() {
+    if let Ok(file) = std::env::var(TOKEN_FILE) {
+        return read_with_rotating_tokens(&file).await;
+    }
+    let (fake, file) = (Fake::start().await, profile(PROFILE_KEYS));
+    run_apart("a_profile_gives_keys", &fake, 1, &[naming(&file)]).await;
+    assert_eq!(session_token(&fake.calls(DESCRIBE)[0]), "hush-of-the-profile");
+}
+
+#[tokio::test]
+async fn a_profile_with_sso_names_the_fix() {
+    if let Ok(file) = std::env::var(TOKEN_FILE) {
+        return read_with_rotating_tokens(&file).await;
+    }
+    let (fake, folder) = (Fake::start().await, tempfile::tempdir().unwrap());
+    let file = profile(&format!(
+        "sso_start_url = {}\nsso_region = {REGION}\nsso_account_id = 123456789012\n\
+         sso_role_name = admin",
+        fake.url
+    ));
+    let test = "a_profile_with_sso_names_the_fix";
+    let mut process = spawn(test, &fake, folder.path(), &[naming(&file)]);
+    assert!(process.wait().await.unwrap().success(), "{}", process.log());
+    assert!(process.log().contains("aws configure export-credentials"), "{}", process.log());
+}
+
+/// A shared config file whose default profile has these lines.
+fn profile(lines: &str) -> NamedTempFile {
+    let file = NamedTempFile::new().unwrap();
+    std::fs::write(&file, format!("[default]\n{lines}\n")).unwrap();
+    file
+}
+
+fn naming(file: &NamedTempFile) -> (&str, &str) {
+    ("AWS_CONFIG_FILE", file.path().to_str().unwrap())
+}
+
+/// Has the fake serve STS too, and gives the variables that IRSA sets.
+fn serve_web_identity(fake: &Fake) -> [(&str, &str); 2] {
     fake.on_every(ASSUME_ROLE, |call| {
         let [id, key, token, expiry] = issue(&call.fields["WebIdentityToken"]);
         let body = format!(
@@ -140,11 +197,10 @@ async fn web_identity() {
         );
         (200, body)
     });
-    let env = [
+    [
         ("AWS_ROLE_ARN", "arn:aws:iam::123456789012:role/bellows"),
         ("AWS_WEB_IDENTITY_TOKEN_FILE", "{token}"),
-    ];
-    run_apart("web_identity", &fake, 2, &env).await;
+    ]
 }
 
 #[tokio::test]
@@ -218,10 +274,13 @@ async fn imdsv1_can_be_forbidden() {
     if let Ok(file) = std::env::var(TOKEN_FILE) {
         return read_with_rotating_tokens(&file).await;
     }
-    let (fake, folder) = (Fake::start().await, tempfile::tempdir().unwrap());
-    fake.on_every(METADATA_TOKEN, |_| (403, String::new()));
-    let env = [&serve_metadata(&fake)[..], &[("AWS_EC2_METADATA_V1_DISABLED", "true")]].concat();
-    let mut process = spawn("imdsv1_can_be_forbidden", &fake, folder.path(), &env);
-    assert!(process.wait().await.unwrap().success(), "{}", process.log());
-    assert!(!fake.calls(METADATA_TOKEN).is_empty() && fake.calls(ROLES).is_empty());
+    let file = profile("ec2_metadata_v1_disabled = true");
+    for setting in [("AWS_EC2_METADATA_V1_DISABLED", "true"), naming(&file)] {
+        let (fake, folder) = (Fake::start().await, tempfile::tempdir().unwrap());
+        fake.on_every(METADATA_TOKEN, |_| (403, String::new()));
+        let env = [&serve_metadata(&fake)[..], &[setting]].concat();
+        let mut process = spawn("imdsv1_can_be_forbidden", &fake, folder.path(), &env);
+        assert!(process.wait().await.unwrap().success(), "{}", process.log());
+        assert!(!fake.calls(METADATA_TOKEN).is_empty() && fake.calls(ROLES).is_empty());
+    }
 }

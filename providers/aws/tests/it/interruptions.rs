@@ -9,7 +9,9 @@ use bellows_testkit::wait_until;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::fake::{DESCRIBE, Fake, QUEUE, QUEUE_URL, RECEIVE, event, json_error, spot_warning};
+use crate::fake::{
+    DESCRIBE, Fake, QUEUE, QUEUE_URL, RECEIVE, STATUS, event, json_error, spot_warning,
+};
 use crate::support::{build, read, with_queue};
 
 const REBALANCING: &str = "<CapacityRebalance>true</CapacityRebalance>";
@@ -167,6 +169,45 @@ async fn maintenance_that_is_far_off_is_drift_and_no_interruption() {
 
     fake.account().queue.send(state_change(&ids[1], "shutting-down"));
     assert_eq!(summary(&fake, &provider).await, [(ids[1].clone(), true)], "it hides no notice");
+}
+
+#[tokio::test]
+async fn maintenance_whose_message_has_expired_is_found_in_ec2() {
+    let (fake, provider, ids) = with_web(5).await;
+    let now = Timestamp::now().as_second();
+    let events = [
+        ("[Completed] The instance is running on degraded hardware", -60),
+        ("[Canceled] The instance is running on degraded hardware", 1800),
+        ("The instance is running on degraded hardware", -86_400),
+        ("The instance is running on degraded hardware", 86_400),
+        ("The instance is running on degraded hardware", 1800),
+    ];
+    let events = ids.iter().zip(events).map(|(id, (description, starts_in))| {
+        (id.clone(), description, Timestamp::from_second(now + starts_in).unwrap())
+    });
+    fake.account().events = events.collect();
+    let becomes = async |expected: &[(String, bool)]| {
+        let is_so = async || {
+            let is_so = summary(&fake, &provider).await == expected;
+            if !is_so {
+                skip_time(Duration::from_secs(5 * 60)).await;
+            }
+            Ok(is_so)
+        };
+        wait_until("EC2's events to be read", is_so).await.unwrap();
+    };
+    let imminent = [(ids[4].clone(), false)];
+    becomes(&imminent).await;
+    let drifts = provider.cloud.drifted(&"web".into()).await.unwrap();
+    let drifted: Vec<_> = drifts.iter().map(|it| it.instance.rsplit('/').next().unwrap()).collect();
+    assert_eq!(drifted, ids[3..]);
+
+    fake.account().denied.push(STATUS);
+    becomes(&[]).await;
+    fake.account().denied.clear();
+    becomes(&imminent).await;
+    fake.account().events[4].1 = "[Canceled] The instance is running on degraded hardware";
+    becomes(&[]).await;
 }
 
 #[tokio::test]

@@ -20,6 +20,8 @@ pub struct Account {
     pub denied: Vec<&'static str>,
     pub prices: Prices,
     pub queue: Queue,
+    /// The scheduled events that EC2 lists: an instance, a description and a start.
+    pub events: Vec<(String, &'static str, Timestamp)>,
 }
 
 #[derive(Clone, Default)]

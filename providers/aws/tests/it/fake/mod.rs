@@ -29,6 +29,7 @@ pub const TERMINATE: &str = "TerminateInstanceInAutoScalingGroup";
 pub const REFRESHES: &str = "DescribeInstanceRefreshes";
 pub const VERSIONS: &str = "DescribeLaunchTemplateVersions";
 pub const INSTANCES: &str = "DescribeInstances";
+pub const STATUS: &str = "DescribeInstanceStatus";
 /// Not an action of its own: EC2 needs this right to resolve a launch template's image.
 pub const PARAMETERS: &str = "GetParameters";
 pub const PRODUCTS: &str = "GetProducts";

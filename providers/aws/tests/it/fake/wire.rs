@@ -5,7 +5,7 @@ use bellows_testkit::conformance::Fault;
 use super::account::{Account, Activity, Group, Template};
 use super::{
     ACTIVITIES, Call, DESCRIBE, INSTANCES, PARAMETERS, PRODUCTS, RECEIVE, REFRESHES, RESIZE,
-    SPOT_HISTORY, TERMINATE, VERSIONS,
+    SPOT_HISTORY, STATUS, TERMINATE, VERSIONS,
 };
 
 /// A status and a body.
@@ -128,6 +128,7 @@ impl Account {
             "DescribeLaunchConfigurations" => call.page("LaunchConfigurations", Vec::new()),
             VERSIONS => self.describe_version(call),
             INSTANCES => self.describe_images_of_instances(call),
+            STATUS => self.describe_events(call),
             PRODUCTS => self.get_products(call),
             SPOT_HISTORY => self.spot_history(call),
             "GetQueueUrl" | RECEIVE | "DeleteMessage" => self.queue.answer(call),
@@ -183,6 +184,22 @@ impl Account {
         });
         let more = (at + 1 < images.len()).then(|| xml("nextToken", at + 1));
         let page = xml("reservationSet", reservation.unwrap_or_default());
+        ec2_reply(&call.action, &(page + &more.unwrap_or_default()))
+    }
+
+    /// One instance a page.
+    fn describe_events(&self, call: &Call) -> Reply {
+        const CODE: &str = "instance-retirement";
+        assert_eq!(call.fields["Filter.1.Name"], "event.code");
+        assert!(call.members("Filter.1.Value").contains(&CODE));
+        let at: usize = call.fields.get("NextToken").map_or(0, |token| token.parse().unwrap());
+        let status = self.events.get(at).map(|(id, description, start)| {
+            let event =
+                [xml("code", CODE), xml("description", description), xml("notBefore", start)];
+            xml("item", xml("instanceId", id) + &xml("eventsSet", xml("item", event.concat())))
+        });
+        let more = (at + 1 < self.events.len()).then(|| xml("nextToken", at + 1));
+        let page = xml("instanceStatusSet", status.unwrap_or_default());
         ec2_reply(&call.action, &(page + &more.unwrap_or_default()))
     }
 
