@@ -120,6 +120,11 @@ impl Kubernetes {
         reply["gitVersion"].as_str().unwrap_or_default().to_owned()
     }
 
+    /// As [`Cluster::load_status`], but from this namespace.
+    pub async fn load_status_from(&self, namespace: &str) -> Result<Option<Status>, ClusterError> {
+        self.status.load_from(namespace).await
+    }
+
     /// Waits, no longer than `limit`, until the queued events are sent.
     pub async fn flush_events(&self, limit: Duration) {
         if tokio::time::timeout(limit, self.recorder.drained()).await.is_err() {

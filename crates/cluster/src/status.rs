@@ -27,6 +27,12 @@ impl StatusMap {
         Ok(self.find().await?.as_ref().map(Status::from_json))
     }
 
+    /// Reads the ConfigMap of the same name in another namespace.
+    pub async fn load_from(&self, namespace: &str) -> Result<Option<Status>, ClusterError> {
+        let at = Reporting { namespace: namespace.to_owned(), ..self.at.clone() };
+        Self::new(self.api.clone(), at).load().await
+    }
+
     pub async fn save(&self, status: &Status) -> Result<(), ClusterError> {
         let Self { api, at, written } = self;
         if !at.write_status {

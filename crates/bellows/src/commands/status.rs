@@ -30,8 +30,13 @@ impl Place {
     }
 }
 
-/// Looks in the usual namespace and then in all, unless one is given. The error is a clause.
-pub async fn find(cluster: &Kubernetes, place: &Place) -> Result<Found, String> {
+/// Unless a namespace is given, looks in the usual one, then in that of `-n`, which is what
+/// `kubectl bellows` makes of `--namespace`, and then in all. The error is a clause.
+pub async fn find(
+    cluster: &Kubernetes,
+    place: &Place,
+    subject_namespace: Option<&str>,
+) -> Result<Found, String> {
     let Reporting { namespace, status_name: name, .. } = place.reporting();
     let absent = format!(
         "ConfigMap {namespace}/{name} does not exist; if Bellows runs, give its --namespace and \
@@ -43,6 +48,12 @@ pub async fn find(cluster: &Kubernetes, place: &Place) -> Result<Found, String> 
     });
     if place.namespace.is_some() || first.as_ref().is_ok_and(|it| !it.status.state.is_empty()) {
         return first;
+    }
+    if let Some(namespace) = subject_namespace
+        && let Ok(Some(status)) = cluster.load_status_from(namespace).await
+        && !status.state.is_empty()
+    {
+        return Ok(Found { namespace: namespace.to_owned(), name, status });
     }
     let (mut all, only) = (Vec::new(), Some(("".into(), name.as_str().into())));
     let keep = |map: serde_json::Value| {

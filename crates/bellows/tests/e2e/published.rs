@@ -105,3 +105,21 @@ async fn commands_follow_its_settings_and_read_its_journal() {
         assert!(plan.contains(words), "{plan}");
     }
 }
+
+#[tokio::test]
+async fn the_namespace_of_the_subject_chooses_between_two_autoscalers() {
+    let cluster = Cluster::start().await;
+    for name in ["one", "two"] {
+        let namespace =
+            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
+        cluster.api().post("/api/v1/namespaces", &namespace).await.unwrap();
+        let mut status =
+            objects::config_map("cluster-autoscaler-status", json!({"bellows-state": "{}"}));
+        status["metadata"]["namespace"] = json!(name);
+        cluster.api().create(&status).await.unwrap();
+    }
+    for (namespace, words) in [("two", "ConfigMap two/"), ("default", "runs in one and two")] {
+        let assumed = ask(&cluster, &["plan", "-n", namespace]).await["assumptions"].to_string();
+        assert!(assumed.contains(words), "{assumed}");
+    }
+}

@@ -106,7 +106,7 @@ fn read_cluster(options: &Options) -> Result<Journal> {
     let found = runtime.block_on(async {
         let cluster = Kubernetes::connect(&options.connection, options.place.reporting())
             .context("with no -f FILE, a cluster is read")?;
-        status::find(&cluster, &options.place)
+        status::find(&cluster, &options.place, options.filter.namespace.as_deref())
             .await
             .map_err(|why| anyhow!("there is no journal: {why}"))
     });

@@ -28,7 +28,7 @@ impl Running {
         let place = Place { namespace, name: reporting.status_name.clone() };
         let cluster = Kubernetes::connect(&options.config.connection, place.reporting())
             .context("with no -f FILE, or with --live, a cluster is read")?;
-        let found = status::find(&cluster, &place).await;
+        let found = status::find(&cluster, &place, options.subject_namespace.as_deref()).await;
         let adopted =
             found.as_ref().map_err(Clone::clone).and_then(|it| adopt_settings(it, options));
         let assumptions = adopted.unwrap_or_else(|why| {
