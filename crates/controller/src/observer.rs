@@ -14,7 +14,7 @@ pub trait Observer: Send + Sync {
     /// A plan was made, in this time, and is about to be acted on.
     fn planned(&self, plan: &Plan, took: Duration);
 
-    /// The cluster that a plan was made from. No purchase is waiting to be sent.
+    /// The cluster that a scan's plan was made from, if it buys nothing. This call may take longer.
     fn observed(&self, _snapshot: &Snapshot, _plan: &Plan) {}
 
     /// Something ended, well or badly.

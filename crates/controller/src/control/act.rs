@@ -61,7 +61,10 @@ impl Control {
             self.act(&plan);
         }
         if plan.scale_ups.is_empty() || self.settings.dry_run {
-            self.observer.observed(&self.snapshot, &plan);
+            // A quick plan may come while the last one's purchase still waits to be saved.
+            if plan.scale_down.is_some() {
+                self.observer.observed(&self.snapshot, &plan);
+            }
             self.deschedule_if_due(&plan);
         }
     }
