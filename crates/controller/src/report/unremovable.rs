@@ -105,7 +105,7 @@ fn is_ordinary(why: &UnremovableReason) -> bool {
 
 fn event(node: &Arc<Node>, why: &UnremovableReason) -> Event {
     let name = &node.name;
-    let advice = match why.is_unneeded() || is_ordinary(why) {
+    let advice = match (why.is_unneeded() && !why.is_final()) || is_ordinary(why) {
         true => String::new(),
         false => format!("; `bellows explain node/{name}` says what would let it go"),
     };
@@ -120,6 +120,16 @@ mod tests {
     fn cluster(why: impl Fn(usize) -> UnremovableReason) -> Vec<Kept> {
         let node = |n| Node { uid: Uid::new(&format!("node-{n}")), ..Node::default() };
         (0..5000).map(|n| (Arc::new(node(n)), why(n))).collect()
+    }
+
+    #[test]
+    fn an_unneeded_node_gets_advice_only_if_it_would_wait_for_ever() {
+        let node = Arc::new(Node::default());
+        let advises =
+            |why: UnremovableReason| event(&node, &why).message.contains("bellows explain");
+        assert!(advises(UnremovableReason::Frozen));
+        assert!(advises(UnremovableReason::OutsideWindow(None)));
+        assert!(!advises(UnremovableReason::OutsideWindow(Some(Time::from_seconds(60)))));
     }
 
     #[test]
