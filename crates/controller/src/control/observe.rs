@@ -87,6 +87,8 @@ impl Control {
         let bypassed = &self.settings.planner.pods.bypassed_schedulers;
         for change in batch {
             let (mut is_pending, mut may_settle, mut may_ask) = (false, false, false);
+            self.waits.may_have_lost_pods |=
+                matches!(change, Change::Remove(_) | Change::ListEnded(_));
             match &change {
                 Change::Interrupted(kind) => {
                     self.stale.insert(kind);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bellows_core::provider::GroupId;
-use bellows_core::{Sym, Time};
+use bellows_core::{Pod, Sym, Time};
 
 use super::waiting::{Boot, Waiting};
 use crate::journal::{Entry, EntryKind, MOST_NAMES, Wait, WorkloadPods, describe_pods};
@@ -35,24 +35,30 @@ pub(super) struct Batches(BTreeMap<Key, Batch>);
 
 impl Batches {
     /// With no node, the pod was deleted.
-    pub(super) fn add(&mut self, waiting: Waiting, node: Option<(&Sym, Boot)>, now: Time) {
+    pub(super) fn add(
+        &mut self,
+        pod: &Pod,
+        waiting: &Waiting,
+        node: Option<(&Sym, Boot)>,
+        now: Time,
+    ) {
         let boot = node.as_ref().map(|(_, boot)| boot);
         let (wait, is_new_node) =
             (waiting.wait(boot, now), boot.is_some_and(|it| waiting.awaited(it)));
         if wait.seconds < SHORT_SECONDS && wait.why.is_none() && !is_new_node {
             return;
         }
-        let workload = WorkloadPods::of_class(&waiting.pod.class);
+        let workload = WorkloadPods::of_class(&pod.class);
         let key = Key {
             workload: (workload.name.clone(), workload.kind.clone()),
             was_bound: node.is_some(),
-            group: waiting.group,
-            reasons: waiting.reasons,
+            group: waiting.group.clone(),
+            reasons: waiting.reasons.clone(),
             magnitude: wait.seconds.max(SHORT_SECONDS).log(ALIKE) as u32,
         };
         let new = || Batch { workload, nodes: Vec::new(), longest: Wait::default(), ended: now };
         let batch = self.0.entry(key).or_insert_with(new);
-        batch.workload.add(&waiting.pod);
+        batch.workload.add(pod);
         if let Some((name, _)) = node
             && batch.nodes.len() < MOST_NAMES
             && !batch.nodes.contains(name)

@@ -1,6 +1,7 @@
 //! Follows each pending pod until it is bound, to say where its time went.
 
 mod batches;
+mod followed;
 mod obstacles;
 mod waiting;
 
@@ -8,12 +9,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bellows_core::provider::{GroupId, InstanceState, Provider};
-use bellows_core::{Node, Pod, Sym, Time, Uid};
+use bellows_core::{Node, Pod, Sym, Time};
 use bellows_planner::{Cloud, PendingPods, Plan, ScaleUpStatus};
 use bellows_scheduling::Snapshot;
 use rustc_hash::FxHashMap;
 
 use batches::Batches;
+use followed::Followed;
 use obstacles::Obstacles;
 use waiting::{Boot, Earlier, Phase, Waiting};
 
@@ -24,7 +26,9 @@ const BOOTS_WITHIN: Duration = Duration::from_secs(3600);
 
 #[derive(Default)]
 pub(crate) struct Waits {
-    pods: FxHashMap<Uid, Waiting>,
+    pods: Followed,
+    /// Whether a pod has been deleted, or may have been, since the last look for such pods.
+    pub(crate) may_have_lost_pods: bool,
     /// When each instance of a growing group was first read as running, by its key.
     running: FxHashMap<Box<str>, Time>,
     /// When each node last became more usable, by its name.
@@ -36,11 +40,11 @@ pub(crate) struct Waits {
 impl Waits {
     /// `was_missed` says that the pod may have been pending for a while, unseen.
     pub(crate) fn pod_is_pending(&mut self, pod: &Arc<Pod>, now: Time, was_missed: bool) {
-        self.pods.entry(pod.uid).or_insert_with(|| Waiting::new(pod, now, was_missed));
+        self.pods.add(pod, Waiting::new(pod, now, was_missed));
     }
 
     pub(crate) fn follows(&self, pod: &Pod) -> bool {
-        self.pods.contains_key(&pod.uid)
+        self.pods.contains(pod.uid)
     }
 
     pub(crate) fn pod_was_bound(
@@ -50,7 +54,7 @@ impl Waits {
         provider: &Provider,
         now: Time,
     ) {
-        let (Some(name), Some(waiting)) = (&pod.node, self.pods.remove(&pod.uid)) else { return };
+        let (Some(name), Some(waiting)) = (&pod.node, self.pods.remove(pod.uid)) else { return };
         let boot = snapshot.node_id(name).map(|id| snapshot.node(id)).map(|node| {
             let running = self.running.get(&*(provider.instance_key)(&node.provider_id));
             let usable = self.usable.get(name).copied().unwrap_or(node.ready_changed);
@@ -62,7 +66,7 @@ impl Waits {
             }
         });
         let boot = boot.unwrap_or(Boot { registered: now, running: now, usable: now });
-        self.ended.add(waiting, Some((name, boot)), now);
+        self.ended.add(pod, &waiting, Some((name, boot)), now);
     }
 
     pub(crate) fn node_changed(&mut self, before: Option<&Arc<Node>>, node: &Node, now: Time) {
@@ -97,10 +101,9 @@ impl Waits {
                 _ => Phase::Deciding,
             };
             let mut earlier = None;
-            for pod in pods {
-                let Some(waiting) = self.pods.get_mut(&pod.uid) else { continue };
+            self.pods.update(pods, |waiting| {
                 if waiting.was_missed() {
-                    let earlier = earlier.get_or_insert_with(|| Earlier::find(pod, journal));
+                    let earlier = earlier.get_or_insert_with(|| Earlier::find(&pods[0], journal));
                     waiting.catch_up(earlier, status, plan.time);
                 }
                 waiting.enter(phase, plan.time);
@@ -108,7 +111,7 @@ impl Waits {
                 if let ScaleUpStatus::TriggersScaleUp(group) = status {
                     waiting.group = Some(group.clone());
                 }
-            }
+            });
         }
         self.obstacles.forget_old(plan.time);
         entries
@@ -116,17 +119,21 @@ impl Waits {
 
     pub(crate) fn scale_up_failed(&mut self, group: &GroupId, why: &str) {
         let why = Arc::from(why);
-        let pods = self.pods.values_mut().filter(|it| it.group.as_ref() == Some(group));
-        pods.for_each(|it| it.add_reason(&why));
+        self.pods.update_all(|waiting| {
+            if waiting.group.as_ref() == Some(group) {
+                waiting.add_reason(&why);
+            }
+        });
     }
 
     /// The entries for the waits that have ended since the last call.
     pub(crate) fn take_ended(&mut self, snapshot: &Snapshot, now: Time) -> Vec<Entry> {
-        let is_gone = |uid: &Uid, it: &mut Waiting| {
-            snapshot.pod(it.pod.namespace(), &it.pod.name).is_none_or(|pod| pod.uid != *uid)
-        };
-        for (_, waiting) in self.pods.extract_if(is_gone) {
-            self.ended.add(waiting, None, now);
+        let is_gone =
+            |it: &Pod| snapshot.pod(it.namespace(), &it.name).is_none_or(|pod| pod.uid != it.uid);
+        if std::mem::take(&mut self.may_have_lost_pods) {
+            for (pod, waiting) in self.pods.remove_if(is_gone) {
+                self.ended.add(&pod, &waiting, None, now);
+            }
         }
         if self.pods.is_empty() {
             (self.pods, self.running, self.usable) = Default::default();

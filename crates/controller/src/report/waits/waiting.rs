@@ -24,8 +24,8 @@ pub(super) enum Phase {
     Scheduling,
 }
 
+#[derive(Clone, PartialEq)]
 pub(super) struct Waiting {
-    pub(super) pod: Arc<Pod>,
     /// The group that was last scaled up for it.
     pub(super) group: Option<GroupId>,
     pub(super) reasons: Vec<Arc<str>>,
@@ -57,13 +57,12 @@ impl<'a> Earlier<'a> {
 }
 
 impl Waiting {
-    pub(super) fn new(pod: &Arc<Pod>, now: Time, was_missed: bool) -> Self {
+    pub(super) fn new(pod: &Pod, now: Time, was_missed: bool) -> Self {
         let created = if pod.created == Time::default() { now } else { pod.created.min(now) };
         let since = if was_missed { created } else { now };
         let mut spent = [Duration::ZERO; 3];
         spent[Phase::Scheduling as usize] = since.since(created);
-        let (pod, phase) = (pod.clone(), Phase::Deciding);
-        Self { pod, group: None, reasons: Vec::new(), phase, since, spent, was_missed }
+        Self { group: None, reasons: Vec::new(), phase: Phase::Deciding, since, spent, was_missed }
     }
 
     pub(super) fn was_missed(&self) -> bool {
