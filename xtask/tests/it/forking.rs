@@ -7,12 +7,13 @@ use std::process::Command;
 
 use crate::{command, outcome, succeed, write, xtask};
 
-const SOURCES: [&str; 8] = [
+const SOURCES: [&str; 9] = [
     "Cargo.lock",
     "Cargo.toml",
     "clippy.toml",
     "rustfmt.toml",
     "crates",
+    "deploy",
     "docs",
     "providers",
     "xtask",
