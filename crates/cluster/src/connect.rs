@@ -97,8 +97,10 @@ impl Connection {
         let home = env::var_os("HOME").map(|home| Path::new(&home).join(".kube/config"));
         let files = listed.iter().chain(home.iter().filter(|_| listed.is_empty()));
         let mut existing = files.filter(|file| file.exists()).cloned();
-        // If none of the list exists, the error names its first.
-        self.kubeconfig = existing.next().or(listed.first().cloned());
+        // If none of the list exists, the error names its first. `$KUBECONFIG:FILE` can leave an
+        // empty entry in front.
+        let first = listed.iter().find(|file| !file.as_os_str().is_empty());
+        self.kubeconfig = existing.next().or(first.cloned());
         self.more_kubeconfigs = existing.collect();
     }
 

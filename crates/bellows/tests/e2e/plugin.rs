@@ -81,6 +81,10 @@ async fn the_plugin_follows_kubectls_files_context_and_namespace() {
         assert!(error.contains(words), "{line}: {error}");
     }
 
+    shell.kubeconfigs = ":missing".to_owned();
+    let error = shell.kubectl("bellows plan").await.unwrap_err();
+    assert!(error.contains(r#"the kubeconfig "missing""#), "{error}");
+
     shell.kubeconfigs.clear();
     fs::create_dir(shell.home.path().join(".kube")).unwrap();
     fs::copy(plane.kubeconfig(), shell.home.path().join(".kube/config")).unwrap();
