@@ -123,10 +123,10 @@ pub fn dispatch(arguments: &[String]) -> Result<()> {
         Some((word, _)) if word == "--version" => {
             print(&format!("bellows {}\n", env!("CARGO_PKG_VERSION")))
         }
-        Some((word, [command, ..])) if word == "help" => {
+        Some((word, [command, ..])) if word == "help" && !command.starts_with('-') => {
             dispatch(&[command.clone(), "--help".to_owned()])
         }
-        Some((word, [])) if word == "help" => print(&help::short()),
+        Some((word, _)) if word == "help" => print(&help::short()),
         Some((word, rest)) if !word.starts_with('-') && !word.is_empty() => {
             let command = COMMANDS.iter().find(|command| command.name == word);
             (command.ok_or_else(|| unknown(word))?.run)(rest)

@@ -17,6 +17,7 @@ pub fn main(arguments: &[String]) -> Result<()> {
         [word] if word == "--version" => dispatch(rest),
         [] => print(&help::plugin()),
         [word] if word == "help" || wants_help(rest) => print(&help::plugin()),
+        [word, ..] if word == "help" => dispatch(rest),
         [word, ..] if word.is_empty() || word.starts_with('-') => Err(UsageError(format!(
             "name a command before {word:?}, as in `kubectl bellows plan`; \
              `kubectl bellows --help` lists them"

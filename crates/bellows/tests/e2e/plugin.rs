@@ -68,6 +68,7 @@ async fn the_plugin_follows_kubectls_files_context_and_namespace() {
         ("bellows explain pod/new --context test -n blog --live -f new.json", "blog/new"),
         ("bellows replace worker --context test --dry-run", "node/worker: replacement requested"),
         ("bellows", "Usage: kubectl bellows COMMAND"),
+        ("bellows --context test help plan", "Usage: bellows plan"),
     ] {
         let output = shell.kubectl(line).await.unwrap();
         assert!(output.contains(words), "{line}: {output}");

@@ -196,6 +196,7 @@ fn help_version_and_providers_print_and_succeed() {
     for (line, words) in [
         ("--help", "--scan-interval=DURATION  (default: 10s)"),
         ("help", "  providers "),
+        ("help --", "  providers "),
         ("check -h", "Usage: bellows check"),
         ("--version", env!("CARGO_PKG_VERSION")),
         ("providers", "kwok\n"),
