@@ -2,11 +2,11 @@
 {{- $steps := list }}
 {{- range $old, $new := dict
       "provider" "cloudProvider"
-      "flags" "extraArgs, with dashes and no underscores in the flags' names"
+      "flags" "extraArgs, with dashes and no underscores in the flags' names; remove a flag that is null, or it is turned on"
       "replicas" "replicaCount"
       "serviceAccountAnnotations" "rbac.serviceAccount.annotations"
       "extraRules" "rbac.additionalRules"
-      "env" "extraEnv, a map from names to values"
+      "env" "extraEnv, a map from names to values, in which $(NAME) is not expanded"
       "envFrom" "envFromSecret and envFromConfigMap, which take names"
       "imagePullSecrets" "image.pullSecrets, a list of names"
       "volumes" "extraVolumes"
