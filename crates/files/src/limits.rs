@@ -1,4 +1,4 @@
-//! What is refused as too much. `docs/files.md` states the same figures.
+//! What is refused as too much.
 
 /// A stream of objects. 150,000 pods of 20 KiB each come to 2.9 GiB.
 pub const STREAM_BYTES: u64 = 8 << 30;

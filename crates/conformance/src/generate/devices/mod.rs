@@ -1,6 +1,6 @@
 //! Random clusters of devices. The nodes are roomy and plain, so that devices decide each verdict.
 //!
-//! Shapes that only trip a bug of the scheduler are left out. `docs/scheduling.md` lists them.
+//! Shapes that only trip a bug of the scheduler are left out.
 
 mod claims;
 mod pods;
