@@ -203,7 +203,8 @@ impl Changed<GroupOutcome> {
             .into_iter()
             .flatten()
             .collect(),
-            (None, Some(new)) => vec!["is new".to_owned(), gets(new)],
+            (None, Some(new)) if new.added == 0 => vec!["is new, and gets no node".to_owned()],
+            (None, Some(new)) => vec![format!("is new, and {}", gets(new))],
             (_, None) => vec!["is gone".to_owned()],
         };
         format!("group {}: {}", some_of(&self.names), parts.join("; "))

@@ -81,7 +81,7 @@ pub(super) fn remedy(why: &UnremovableReason) -> Option<String> {
     let safe = keys::SAFE_TO_EVICT;
     Some(match why {
         UnremovableReason::NotAutoscaled => {
-            "add its group to those that the provider manages".into()
+            "if it is meant to be autoscaled, add its group to those that the provider manages".into()
         }
         UnremovableReason::DisabledByFlag(flag) => format!("set {flag}=true"),
         UnremovableReason::DisabledByAnnotation(key) => format!("remove its annotation {key}"),

@@ -109,6 +109,9 @@ struct Blocker {
 struct Alike {
     /// Pods as `namespace/name`, or nodes.
     names: Vec<String>,
+    /// The nodes that those pods are on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    nodes: Vec<String>,
     /// As in the explanation of the first.
     reason: String,
     message: String,
@@ -208,7 +211,7 @@ impl<'a> Explainer<'a> {
 impl Alike {
     fn new(names: Vec<String>, first: Explanation) -> Self {
         let Explanation { reason, message, obstacles, blockers, advice, .. } = first;
-        Self { names, reason, message, obstacles, blockers, advice }
+        Self { names, nodes: Vec::new(), reason, message, obstacles, blockers, advice }
     }
 }
 

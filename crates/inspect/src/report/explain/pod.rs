@@ -72,7 +72,7 @@ impl Explainer<'_> {
         own.map(|why| Blocker::new(why, diagnosis)).collect()
     }
 
-    fn fate_of(&self, node: &str) -> &'static str {
+    pub(super) fn fate_of(&self, node: &str) -> &'static str {
         match self.kept.get(node) {
             _ if self.replacements.contains_key(node) => ", which this plan replaces",
             _ if self.removals.contains_key(node) => ", which this plan removes",

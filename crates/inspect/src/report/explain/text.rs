@@ -136,7 +136,11 @@ impl Alike {
         under.extend(
             steps.map(|(at, it)| if at == 0 { format!("To fix: {it}") } else { indented(it) }),
         );
-        under.extend((!others.is_empty()).then(|| format!("Likewise {}", some_of(others))));
+        let nodes = match self.nodes.len() {
+            0 | 1 => String::new(),
+            all => format!("; together they are on {all} nodes: {}", some_of(&self.nodes)),
+        };
+        under.extend((!others.is_empty()).then(|| format!("Likewise {}{nodes}", some_of(others))));
         [format!("{name} {message}")].into_iter().chain(under.iter().map(indented)).collect()
     }
 }

@@ -1,6 +1,6 @@
 //! What becomes of the pods of a Deployment or another workload.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use bellows_core::{Pod, Resources};
@@ -17,7 +17,8 @@ enum Outcome {
     Evicted,
     /// The messages of its blockers, without its name.
     KeepsNode(Vec<String>),
-    Runs,
+    /// What becomes of its node.
+    Runs(&'static str),
     Finished,
 }
 
@@ -29,7 +30,7 @@ impl Outcome {
             Self::NotPending(_) => "without a node",
             Self::Evicted => "to be evicted",
             Self::KeepsNode(_) => "keeping a node from being removed",
-            Self::Runs => "on a node",
+            Self::Runs(_) => "on a node",
             Self::Finished => "finished",
         }
     }
@@ -51,7 +52,10 @@ impl Explainer<'_> {
             all => format!("has {}: {}", counted(all, "pod"), Vec::from_iter(counts).join(", ")),
         };
         let alike = |pods: Vec<&Pod>| {
-            Alike::new(pods.iter().map(ToString::to_string).collect(), self.pod(pods[0]))
+            let nodes: BTreeSet<_> = pods.iter().filter_map(|pod| pod.node.as_ref()).collect();
+            let names = pods.iter().map(ToString::to_string).collect();
+            let nodes = nodes.into_iter().map(ToString::to_string).collect();
+            Alike { nodes, ..Alike::new(names, self.pod(pods[0])) }
         };
         let pods: Vec<_> = outcomes.into_values().map(alike).collect();
         let reason = pods.first().map_or("NoPods", |it| &it.reason);
@@ -69,7 +73,9 @@ impl Explainer<'_> {
             "NotPending" => Outcome::NotPending(message),
             "Evicted" => Outcome::Evicted,
             "Finished" => Outcome::Finished,
-            _ if blockers.is_empty() => Outcome::Runs,
+            _ if blockers.is_empty() => {
+                Outcome::Runs(self.fate_of(pod.node.as_deref().unwrap_or_default()))
+            }
             _ => Outcome::KeepsNode(
                 blockers.iter().map(|it| it.message.replace(&name, "")).collect(),
             ),
