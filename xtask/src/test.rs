@@ -57,7 +57,7 @@ pub fn run(workspace: &Workspace, args: &Args) -> Result<()> {
 
     if tests_binary {
         command.env("BELLOWS_IMAGE", crate::image::build(workspace, &["kwok"], "dev")?);
-        command.envs(tools::browser()?.map(|path| ("BELLOWS_BROWSER", path)));
+        command.envs(tools::browser()?);
     }
 
     let binary = if args.packages.is_empty() {

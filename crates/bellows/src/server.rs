@@ -40,14 +40,19 @@ impl fmt::Display for Address {
 }
 
 impl Address {
-    fn bind(&self) -> io::Result<tokio::net::TcpListener> {
+    pub fn host(&self) -> &str {
+        &self.host
+    }
+
+    /// The listener is ready to be handed to Tokio.
+    pub fn bind(&self) -> io::Result<TcpListener> {
         let listener = match self.host.trim_matches(['[', ']']) {
             "" => TcpListener::bind((Ipv6Addr::UNSPECIFIED, self.port))
                 .or_else(|_| TcpListener::bind((Ipv4Addr::UNSPECIFIED, self.port)))?,
             host => TcpListener::bind((host, self.port))?,
         };
         listener.set_nonblocking(true)?;
-        listener.try_into()
+        Ok(listener)
     }
 }
 
@@ -68,6 +73,7 @@ pub fn serve(process: &Process, address: &Address, routes: Router) -> Result<()>
     let _runtime = process.background.enter();
     let listener = address
         .bind()
+        .and_then(tokio::net::TcpListener::from_std)
         .with_context(|| format!("cannot listen on {address}, so choose another --address"))?;
     tracing::info!("serving HTTP on {}", listener.local_addr()?);
     process.background.spawn(axum::serve(listener, routes).into_future());

@@ -7,6 +7,8 @@ use crate::{Html, Render, html};
 pub enum Column<'a> {
     /// Words that may wrap.
     Text(&'a str),
+    /// Names, which get a third of the width.
+    Name(&'a str),
     /// A word or two that stay on one line.
     Short(&'a str),
     /// Figures, set to the right.
@@ -27,6 +29,7 @@ pub fn table<const N: usize>(
 ) -> Html {
     let columns = columns.map(|column| match column {
         Column::Text(name) => ("text", name),
+        Column::Name(name) => ("name", name),
         Column::Short(name) => ("short", name),
         Column::Number(name) => ("figure", name),
     });

@@ -1,4 +1,4 @@
-//! Finds a browser for the test of the HTML report. conda-forge has no Chromium to pin.
+//! Finds a browser for the tests of the HTML pages. conda-forge has no Chromium to pin.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -8,28 +8,39 @@ use anyhow::Result;
 use super::on_path;
 use crate::workspace::Run;
 
-const NAMES: [&str; 3] = ["chromium", "chromium-browser", "google-chrome"];
+/// For each program: the variable that names it, what it is called, and Debian's package.
+const PROGRAMS: [(&str, &[&str], &str); 2] = [
+    ("BELLOWS_BROWSER", &["chromium", "chromium-browser", "google-chrome"], "chromium"),
+    ("BELLOWS_BROWSER_DRIVER", &["chromedriver"], "chromium-driver"),
+];
 
-/// The user's own, or else Debian's if we may install it. Without one, that test fails and says so.
-pub fn browser() -> Result<Option<PathBuf>> {
-    let find = || NAMES.into_iter().find_map(on_path);
-    if let Some(path) = super::preinstalled("BELLOWS_BROWSER")?.or_else(find) {
-        return Ok(Some(path));
+/// The variables for the browser and its WebDriver: the user's own, or else Debian's if we may
+/// install them. Without one, the tests that need it fail and say so.
+pub fn browser() -> Result<Vec<(&'static str, PathBuf)>> {
+    let mut variables = Vec::new();
+    for (variable, names, package) in PROGRAMS {
+        let find = || names.iter().copied().find_map(on_path);
+        let path = super::preinstalled(variable)?.or_else(find).or_else(|| {
+            install(package);
+            find()
+        });
+        variables.extend(path.map(|path| (variable, path)));
     }
+    Ok(variables)
+}
+
+fn install(package: &str) {
     let is_root = || Command::new("id").arg("-u").read().is_ok_and(|id| id.trim() == "0");
-    if on_path("apt-get").is_some() && is_root() {
-        eprintln!("installing the package chromium");
-        let steps = [&["update"][..], &["install", "--yes", "--no-install-recommends", "chromium"]];
-        let apt = |words: &[&str]| {
-            Command::new("apt-get")
-                .arg("-qq")
-                .args(words)
-                .env("DEBIAN_FRONTEND", "noninteractive")
-                .run()
-        };
-        if let Err(error) = steps.into_iter().try_for_each(apt) {
-            eprintln!("warning: {error:#}");
-        }
+    if on_path("apt-get").is_none() || !is_root() {
+        return;
     }
-    Ok(find())
+    eprintln!("installing the package {package}");
+    let steps = [&["update"][..], &["install", "--yes", "--no-install-recommends", package]];
+    let apt = |words: &[&str]| {
+        let mut apt = Command::new("apt-get");
+        apt.arg("-qq").args(words).env("DEBIAN_FRONTEND", "noninteractive").run()
+    };
+    if let Err(error) = steps.into_iter().try_for_each(apt) {
+        eprintln!("warning: {error:#}");
+    }
 }

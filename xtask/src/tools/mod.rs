@@ -39,6 +39,7 @@ pub enum Tool {
     CargoHack,
     Actionlint,
     Shellcheck,
+    Deno,
 }
 
 pub fn run(workspace: &Workspace, args: &Args) -> Result<()> {

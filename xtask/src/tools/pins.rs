@@ -86,6 +86,11 @@ pub fn source(tool: Tool) -> Source {
             sha256: "09335c4ce927c3c47ffbe4f13c18b21cc0bf7b661dba8f7caba699f9e9f26bf3",
             programs: &["shellcheck"],
         }]),
+        Tool::Deno => Source::Conda(&[Package {
+            file: "deno-2.8.0-h6046fbb_0.conda",
+            sha256: "5cc38f3033cf3e470f50b9e1c8233bf6cc4719502b65dcccf0bafa5be4ba5648",
+            programs: &["deno"],
+        }]),
         Tool::CargoHack => Source::Crate("cargo-hack@0.6.46"),
         Tool::Moto => Source::Python("moto[server]==5.2.1"),
         // It must describe the `$apiVersion` that google-cloud-compute-v1 sends.

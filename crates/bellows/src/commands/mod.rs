@@ -16,6 +16,7 @@ mod run;
 mod schema;
 mod simulate;
 mod status;
+mod ui;
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -85,6 +86,12 @@ const COMMANDS: &[Command] = &[
         summary: "Show what was decided and why: why a node went, or why a pod waited",
         run: history::main,
         completions: history::completions,
+    },
+    Command {
+        name: "ui",
+        summary: "Serve one read-only page of nodes, pending pods, cost and history, or save it",
+        run: ui::main,
+        completions: ui::completions,
     },
     Command {
         name: "snapshot",

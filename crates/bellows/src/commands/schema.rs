@@ -11,14 +11,15 @@ use clap::Arg;
 
 use super::history::HistoryDocument;
 use super::print;
+use super::ui::Overview;
 use crate::config::ConfigFile;
 use crate::flags::Kind::Text;
 use crate::flags::{Action, Gate, Table, UsageError, topic, wants_help};
 
-const USAGE: &str = "Usage: bellows schema [config|scenario|policy|plan|cost|history|recommendations] [FLAGS]\n\n\
+const USAGE: &str = "Usage: bellows schema [config|scenario|policy|plan|cost|history|recommendations|overview] [FLAGS]\n\n\
     Prints the schema of one format, or of all, as JSON.\n";
 
-const FORMATS: [Format; 7] = [
+const FORMATS: [Format; 8] = [
     Format::of::<ConfigFile>("config", "Config", Role::LenientInput),
     Format::of::<Scenario>("scenario", "Scenario", Role::LenientInput),
     Format::of::<Policy>("policy", "DeschedulerPolicy", Role::Input),
@@ -26,6 +27,7 @@ const FORMATS: [Format; 7] = [
     Format::of::<CostDocument>("cost", "Cost", Role::Output),
     Format::of::<HistoryDocument>("history", "History", Role::Output),
     Format::of::<RecommendationsDocument>("recommendations", "Recommendations", Role::Output),
+    Format::of::<Overview>("overview", "Overview", Role::Output),
 ];
 const ALPHA_GATES: [&str; 1] = ["EvictionsInBackground"];
 const ENUMS_GATE: &str = "OpenAPIEnums";

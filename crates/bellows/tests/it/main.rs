@@ -5,6 +5,7 @@
 mod aged;
 mod answers;
 mod batch;
+mod browser;
 mod command_line;
 mod completions;
 mod cost;
@@ -28,6 +29,7 @@ mod schema;
 mod simulate;
 mod stored;
 mod stored_output;
+mod ui;
 mod what_files_mean;
 mod what_if;
 

@@ -1,57 +1,26 @@
 //! `bellows simulate --report`, in a real browser.
 
-use std::path::Path;
 use std::process::Command;
 
-use serde_json::{Value, json};
+use anyhow::Result;
+use serde_json::json;
+
+use crate::browser::Browser;
 
 const HOSTILE: &str = "<img src=x onerror=alert(1)>&amp;\"'</svg>";
 
-/// Loads the report in a frame, and writes down what the browser made of it.
-const INSPECTOR: &str = r#"<!doctype html><pre id="found"></pre>
-<iframe src="report.html" width="1000" onload="
-  const page = this.contentDocument, all = selector => [...page.querySelectorAll(selector)];
-  found.textContent = encodeURIComponent(JSON.stringify({
+const FINDINGS: &str = "{
     foreign: all('script, img, link, iframe, [src], [href]').length,
-    columns: all('th.number').map(cell => cell.textContent),
-    title: page.title,
+    columns: texts('th.number'),
+    title: document.title,
     drawnLines: all('path.line').filter(line => line.getBBox().width > 700 && line.getBBox().height > 0).length,
     filledNodes: all('path.fill').filter(bar => bar.getBBox().height > 0).length,
-    overflows: page.documentElement.scrollWidth > page.documentElement.clientWidth,
-    text: page.body.innerText,
-  }))"></iframe>"#;
+    overflows: one('html').scrollWidth > one('html').clientWidth,
+    text: document.body.innerText,
+}";
 
-fn inspect(folder: &Path) -> Value {
-    let browser = std::env::var_os("BELLOWS_BROWSER");
-    let browser = browser
-        .expect("no browser: install Chromium and run `cargo xtask test`, or set BELLOWS_BROWSER");
-    std::fs::write(folder.join("inspector.html"), INSPECTOR).unwrap();
-    let is_root = Command::new("id").arg("-u").output().unwrap().stdout == b"0\n";
-    let output = Command::new(browser)
-        .args(["--headless", "--disable-gpu", "--no-first-run", "--allow-file-access-from-files"])
-        .args([
-            "--disable-background-networking",
-            "--disable-component-update",
-            "--disable-sync",
-            "--disable-quic",
-        ])
-        .arg("--host-resolver-rules=MAP * ~NOTFOUND")
-        .args(is_root.then_some("--no-sandbox"))
-        .arg(format!("--user-data-dir={}", folder.join("profile").display()))
-        .args(["--timeout=120000", "--dump-dom"])
-        .arg(folder.join("inspector.html"))
-        .output()
-        .unwrap();
-    let dom = String::from_utf8(output.stdout).unwrap();
-    let found = dom.split(r#"<pre id="found">"#).nth(1).and_then(|rest| rest.split('<').next());
-    let found =
-        found.unwrap_or_else(|| panic!("{dom}\n{}", String::from_utf8_lossy(&output.stderr)));
-    let (decoded, _) = url::form_urlencoded::parse(found.as_bytes()).next().unwrap();
-    serde_json::from_str(&decoded).unwrap()
-}
-
-#[test]
-fn a_comparison_draws_both_runs_and_keeps_names_as_text() {
+#[tokio::test]
+async fn a_comparison_draws_both_runs_and_keeps_names_as_text() -> Result<()> {
     let folder = tempfile::tempdir().unwrap();
     let name = format!("{}.json", HOSTILE.replace('/', ""));
     let scenario = json!({
@@ -75,7 +44,9 @@ fn a_comparison_draws_both_runs_and_keeps_names_as_text() {
         .unwrap();
     assert!(output.status.success(), "{output:?}");
 
-    let found = inspect(folder.path());
+    let url = format!("file://{}/report.html", folder.path().display());
+    let browser = Browser::open(&url).await?;
+    let found = browser.value(FINDINGS).await?;
     assert_eq!(found["title"], format!("Bellows simulation: {name}"));
     assert_eq!(
         found["columns"],
@@ -89,4 +60,5 @@ fn a_comparison_draws_both_runs_and_keeps_names_as_text() {
         (2, 4),
         "{text}"
     );
+    browser.assert_kept_to(&url).await
 }

@@ -28,7 +28,8 @@ use obstacles::Obstacle;
 pub use reasons::{
     CleanupKind, CommandStage, DemandReason, KeptReason, ObstacleReason, PendingReason, RemovalKind,
 };
-pub(crate) use text::{counted, section, some_of};
+pub use text::counted;
+pub(crate) use text::{section, some_of};
 pub use unmatched::{unmatched, unmatched_groups};
 pub use warnings::warnings;
 

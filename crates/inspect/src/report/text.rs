@@ -44,7 +44,8 @@ pub(crate) fn some_of(names: &[String]) -> String {
     }
 }
 
-pub(crate) fn counted(count: usize, noun: &str) -> String {
+/// `1 node`, `2 nodes`.
+pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 

@@ -86,6 +86,11 @@ impl World {
         self.insert(Object::from_json(kind, json, self.detail), text.unwrap_or_default().into());
     }
 
+    /// Adds an object from a watch. It has no text, so it cannot be saved or changed by a manifest.
+    pub fn add_watched(&mut self, object: Object) {
+        self.insert(object, Box::default());
+    }
+
     fn insert(&mut self, object: Object, text: Box<str>) {
         if let Object::Pod(pod) = &object
             && let Some(owner) = pod.class.controller()

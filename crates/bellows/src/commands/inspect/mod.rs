@@ -2,6 +2,7 @@
 
 mod options;
 mod replan;
+mod reused;
 mod running;
 mod study;
 mod what_if;
@@ -15,6 +16,7 @@ use bellows_planner::Questions;
 use super::print;
 use crate::flags::{UsageError, wants_help};
 pub(super) use options::{Options, completions_with, help_with};
+pub(super) use reused::Reused;
 pub(super) use study::Study;
 
 const PLAN: &str = "Usage: bellows plan [-f FILE]... [FLAGS]\n\n\

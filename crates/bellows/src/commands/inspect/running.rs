@@ -1,6 +1,8 @@
 //! Takes the settings, the state and the node groups of the autoscaler that runs in a live cluster,
 //! and says what could not be taken.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result};
 use bellows_cluster::Kubernetes;
 use bellows_core::provider::Provider;
@@ -9,12 +11,13 @@ use bellows_inspect::World;
 use bellows_planner::{Cloud, PlannerState};
 
 use super::Options;
+use super::reused::Reused;
 use crate::commands::status::{self, Found, Place};
 use crate::process::SystemClock;
 use crate::publishing::PublishedSettings;
 
 pub(super) struct Running {
-    pub(super) cluster: Kubernetes,
+    pub(super) cluster: Arc<Kubernetes>,
     /// The status ConfigMap, or why there is none.
     found: Result<Found, String>,
     assumptions: Vec<String>,
@@ -22,11 +25,12 @@ pub(super) struct Running {
 
 impl Running {
     /// Connects, and gives `options` the autoscaler's settings where the command line is silent.
-    pub(super) async fn connect(options: &mut Options) -> Result<Self> {
+    pub(super) async fn connect(options: &mut Options, reused: &mut Reused) -> Result<Self> {
         let reporting = &options.config.reporting;
         let namespace = options.given.has("namespace").then(|| reporting.namespace.clone());
         let place = Place { namespace, name: reporting.status_name.clone() };
-        let cluster = Kubernetes::connect(&options.config.connection, place.reporting())
+        let cluster = reused
+            .connect(&options.config.connection, place.reporting())
             .context("with no -f FILE, or with --live, a cluster is read")?;
         let found = status::find(&cluster, &place, options.subject_namespace.as_deref()).await;
         let adopted =
@@ -62,6 +66,7 @@ impl Running {
         &self,
         options: &Options,
         world: &mut World,
+        reused: &mut Reused,
     ) -> Result<Option<Provider>> {
         let config = &options.config;
         let is_asked_for = config.mentions_provider(&options.given);
@@ -74,9 +79,12 @@ impl Running {
             Err(_) if !is_asked_for => return Ok(None),
             factory => factory?,
         };
-        let built =
-            bellows_builder::build(factory, &config.provider, &config.balancing_labels).await;
-        Ok(built.inspect_err(|error| provider_failed(error, world)).ok())
+        if reused.provider.is_none() {
+            let built =
+                bellows_builder::build(factory, &config.provider, &config.balancing_labels).await;
+            reused.provider = built.inspect_err(|error| provider_failed(error, world)).ok();
+        }
+        Ok(reused.provider.clone())
     }
 
     /// The groups as the autoscaler last read them, if it has published them.

@@ -15,6 +15,7 @@ use bellows_planner::{Cloud, Expander, PRIORITY_CONFIG_MAP, Plan, PlannerState};
 use bellows_scheduling::{Profiles, Snapshot};
 
 use super::Options;
+use super::reused::{Needs, Reused};
 use super::running::{Running, provider_failed};
 use super::what_if::{self, Unchanged};
 use crate::commands::progress::Progress;
@@ -46,14 +47,26 @@ impl Study {
 
     pub fn without_logs(options: Options, to_be_saved: bool) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let study = runtime.block_on(Self::gather(options, to_be_saved));
+        let study = runtime.block_on(Self::gather(options, to_be_saved, &mut Reused::default()));
         runtime.shutdown_background();
-        study
+        study.inspect(Self::print_warnings)
     }
 
-    async fn gather(mut options: Options, to_be_saved: bool) -> Result<Self> {
+    pub fn warnings(&self) -> impl Iterator<Item = &String> {
+        self.options.given.warnings.iter().chain(&self.world.warnings)
+    }
+
+    pub fn print_warnings(&self) {
+        self.warnings().for_each(warn);
+    }
+
+    pub async fn gather(
+        mut options: Options,
+        to_be_saved: bool,
+        reused: &mut Reused,
+    ) -> Result<Self> {
         let mut running = match options.is_live() {
-            true => Some(Running::connect(&mut options).await?),
+            true => Some(Running::connect(&mut options, reused).await?),
             false => None,
         };
         let policy = options.config.policy()?;
@@ -65,9 +78,10 @@ impl Study {
         world.warnings.extend(policy.iter().flat_map(|it| it.warnings()).map(ToString::to_string));
         if let Some(running) = &mut running {
             running.brief(&mut world);
-            read_cluster(&running.cluster, &options, kinds, policy.is_some(), &mut world).await?;
+            let (cluster, deschedules) = (&running.cluster, policy.is_some());
+            read_cluster(cluster, &options, kinds, deschedules, detail, &mut world, reused).await?;
         }
-        let cluster = running.as_ref().map(|it| &it.cluster);
+        let cluster = running.as_ref().map(|it| &*it.cluster);
         world.default_namespace = options.default_namespace();
         world.progress = Some(Arc::new(Progress::of_reading()));
         world.wants_baseline = options.shows_difference;
@@ -81,7 +95,7 @@ impl Study {
         let config = &options.config;
         world.warn_of_features_that_are_off(&config.controller.planner);
         let real = match &running {
-            Some(running) => running.provider(&options, &mut world).await?,
+            Some(running) => running.provider(&options, &mut world, reused).await?,
             None => None,
         };
         let has_provider = real.is_some();
@@ -156,7 +170,6 @@ impl Study {
             &plan,
             &preview.snapshot,
         ));
-        options.given.warnings.iter().chain(&world.warnings).for_each(warn);
         let recording = Recording::new(&preview, &cloud, tape, options.to_record(), version);
         let Preview { snapshot, provider, state, .. } = preview;
         let Preview { verdicts, pass_verdicts, expander_answer, usage, .. } = preview;
@@ -196,7 +209,9 @@ async fn read_cluster(
     options: &Options,
     kinds: Vec<&'static Kind>,
     deschedules: bool,
+    detail: Detail,
     world: &mut World,
+    reused: &mut Reused,
 ) -> Result<()> {
     let controller = &options.config.controller;
     let watch = if deschedules { Watch::for_descheduling } else { Watch::from };
@@ -204,6 +219,11 @@ async fn read_cluster(
     if controller.planner.scale_up.expanders.contains(Expander::Priority) {
         let only = Some((controller.namespace.as_str().into(), PRIORITY_CONFIG_MAP.into()));
         lists.push(Watch { only, ..Watch::from(&Kind::CONFIG_MAP) });
+    }
+    let by_flag = controller.planner.watches().into_iter().map(Watch::from);
+    let watches = lists.iter().cloned().chain(by_flag).collect();
+    if reused.fill(world, Needs { watches, detail }) {
+        return Ok(());
     }
     for list in lists {
         let strict = Watch { optional: false, ..list.clone() };
@@ -220,6 +240,7 @@ async fn read_cluster(
         {
             Err(error @ ClusterError::Forbidden(_)) => {
                 world.warnings.push(error.to_string());
+                reused.warnings.push(error.to_string());
                 world.forbid(kind);
             }
             result => result?,

@@ -24,7 +24,7 @@ fn describe(path: &str, schema: &Value, lines: &mut BTreeSet<String>) {
     lines.extend(list("x-extensible-enum").map(|value| format!("{path} may be {value}")));
     lines.extend(schema.get("x-closed-enum").map(|values| format!("{path} is one of {values}")));
     // What Bellows writes may gain required fields. What it reads may not.
-    if path.starts_with("plan.") {
+    if path.starts_with("plan.") || path.starts_with("overview.") {
         lines.extend(list("required").map(|field| format!("{path} always has {field}")));
     } else if schema.get("properties").is_some() {
         lines.insert(format!("{path} requires {}", Value::from_iter(list("required").cloned())));
