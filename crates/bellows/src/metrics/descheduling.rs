@@ -60,6 +60,12 @@ impl DeschedulingMetrics {
         Ok(self)
     }
 
+    #[cfg(test)]
+    pub fn collectors(&self) -> Vec<&dyn Collector> {
+        let histograms = self.passes.iter().chain(&self.strategies).map(|it| it as &dyn Collector);
+        histograms.chain(self.evicted.iter().map(|it| it as _)).collect()
+    }
+
     pub fn render(&self) -> Result<String> {
         TextEncoder.encode_to_string(&self.registry.gather())
     }

@@ -7,6 +7,8 @@ mod dry_run;
 mod latency;
 pub mod process;
 mod quantiles;
+#[cfg(test)]
+mod reference;
 mod series;
 #[cfg(test)]
 mod tests;

@@ -27,6 +27,16 @@ macro_rules! series {
                     node_removal_latency_seconds: removal_latency(registry)?,
                 })
             }
+
+            #[cfg(test)]
+            pub fn collectors(&self) -> Vec<&dyn prometheus::core::Collector> {
+                vec![
+                    $(&self.$name,)*
+                    &self.function_duration_seconds,
+                    &self.binpacking_heterogeneity,
+                    &self.node_removal_latency_seconds,
+                ]
+            }
         }
     };
 }
@@ -52,7 +62,7 @@ series! {
     GaugeVec node_group_max_count [node_group] "A group's largest size.";
     GaugeVec node_group_target_count [node_group] "A group's target size.";
     GaugeVec node_group_healthiness [node_group] "1 if few enough of a group's nodes are unready.";
-    GaugeVec node_group_backoff_status [node_group, reason] "1 while a group rests after a failure.";
+    GaugeVec node_group_backoff_status [node_group, reason] "1 while a group is backed off after a failure.";
     GaugeVec node_taints_count [r#type] "Taints on nodes, by key for Kubernetes' and the autoscaler's own.";
     GaugeVec hourly_cost [source] "The price of an hour of the groups' machines, and whether it is an estimate.";
     GaugeVec namespace_hourly_cost [namespace] "The part of hourly_cost that a namespace's pods request.";
@@ -61,7 +71,7 @@ series! {
     GaugeVec label_hourly_cost [label, value] "The part of hourly_cost that the pods with one value of a --cost-label request.";
     GaugeVec idle_hourly_cost [node_group] "The part of hourly_cost that no pod requests.";
     GaugeVec last_removal_hourly_saving [reason] "What the latest removal saves an hour, net of its replacements.";
-    CounterVec removal_hourly_savings_total [reason] "The same, added up over all removals that saved.";
+    CounterVec removal_hourly_savings_total [reason] "The hourly savings of all removals, added up.";
     GaugeVec demands_count [kind, state] "ProvisioningRequests, gangs that have yet to start, and CapacityBuffers.";
     GaugeVec commands_count [reason, stage] "Nodes that are due to be replaced, wait for their replacements, or are being drained.";
     GaugeVec dry_run_nodes [action, node_group] "Nodes that a dry run would add, remove or replace now.";
