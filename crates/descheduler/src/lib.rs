@@ -2,6 +2,17 @@
 //!
 //! Each eviction is first tried on the same model of the scheduler that scaling uses. Nothing in
 //! this crate does I/O or reads a clock: measured usage and extenders' verdicts arrive as [`Input`].
+//!
+//! Beyond what `docs/descheduling.md` lists, it differs from the descheduler in these ways:
+//!
+//! - Spread and duplicates count protected pods too. Only a pod that carries a spread constraint is
+//!   evicted for it.
+//! - Terminating pods count toward no utilization and no `minReplicas`.
+//! - LowNodeUtilization passes over a pod that uses none of what its node is short of.
+//! - Usage is read once for each pass, with no smoothing. A node without a valid sample is left
+//!   alone.
+//! - `nodeFit` does not hold back a pod that has ended.
+//! - An eviction that a budget would refuse is not asked for.
 
 mod args;
 mod capacity;

@@ -3,6 +3,11 @@
 //! Text is decoded from UTF-8 or UTF-16, parsed into a tree that remembers its lines, and only then
 //! given types. So `3` and `"3"` are the same to a number and to a string, and every error can name
 //! its line and field. The path `-` is standard input.
+//!
+//! In Bellows' own documents an unknown field is an error. In other programs' files it is passed
+//! over, unless it is one letter away from a missing field that Bellows reads. A repeated key is an
+//! error, except in the cloud configs of AWS, Azure and GCE, where the last one wins. Quotes do
+//! make a string in the attributes of devices.
 
 mod builder;
 mod chunks;

@@ -2,6 +2,16 @@
 //!
 //! A strict `PlacementPolicy` wants a number of its pods on the nodes that it selects. Until that
 //! many are there, its pods may go only to those nodes; from then on, only to the others.
+//!
+//! The model follows the plugin's source, even where that may surprise:
+//!
+//! - Of the policies that select a pod, the one with the lowest `weight` governs. Ties go to a
+//!   strict policy, and then to the first name.
+//! - A percentage rounds down. `MustNot` wants all but `targetSize` on the selected nodes.
+//! - Every mode but `BestEffort` filters, an unset one included.
+//!
+//! The plugin also counts pending pods that it has marked for the selected nodes, and the model
+//! does not. So while those nodes cannot be had, none is bought for the other pods either.
 
 mod census;
 mod policy;

@@ -5,6 +5,11 @@
 //! [profile](Profiles), which is then checked and scored against any number of nodes.
 //! A [`Placer`] finds nodes for pods, after [`Reservations`] have taken what is spoken for.
 //! Nothing in this crate does I/O or reads a clock.
+//!
+//! Every default filter is modelled, and every default score but ImageLocality. These are not:
+//! preemption, of which only the nomination is seen; extenders' scores; the sampling of nodes in
+//! clusters of 100 or more; and the scheduler's own failures, as on a volume that it cannot
+//! translate to CSI.
 
 mod devices;
 mod filters;

@@ -20,6 +20,9 @@
 //! assert_eq!(fuel["x-extensible-enum"], serde_json::json!(["Coal"]));
 //! # Ok::<(), bellows_schema::Error>(())
 //! ```
+//!
+//! To change a format, mark each enum [`open`] or [`closed`], and list any new alpha gate in the
+//! binary's `commands/schema.rs`. Then run its tests with `BELLOWS_UPDATE_SCHEMAS=1`.
 
 mod definitions;
 mod dialect;

@@ -17,7 +17,10 @@ use crate::flags::Kind::Text;
 use crate::flags::{Action, Gate, Table, UsageError, topic, wants_help};
 
 const USAGE: &str = "Usage: bellows schema [config|scenario|policy|plan|cost|history|recommendations|overview] [FLAGS]\n\n\
-    Prints the schema of one format, or of all, as JSON.\n";
+    Prints the schema of one format, or of all, as JSON. Use json-schema for editors, and OpenAPI\n\
+    to generate clients; no generator has been tried. A schema lets unknown fields pass, so only\n\
+    `bellows check` finds a misspelt one. An enum that may grow has its values in x-extensible-enum,\n\
+    and one that will not in x-closed-enum.\n";
 
 const FORMATS: [Format; 8] = [
     Format::of::<ConfigFile>("config", "Config", Role::LenientInput),

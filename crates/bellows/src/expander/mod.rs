@@ -1,4 +1,9 @@
 //! The client of `--expander=grpc`.
+//!
+//! It is asked once for each plan, about all groups that could help. A pod is sent in outline: its
+//! name, labels, owners, autoscaling annotations, node selector, tolerations, scheduler, priority
+//! and total requests. An empty reply keeps no group. An error, or only unknown groups, keeps them
+//! all.
 
 #[cfg(test)]
 mod tests;

@@ -1,4 +1,9 @@
 //! Asks scheduler extenders which nodes they would accept.
+//!
+//! An extender is asked about pods that name one of its `managedResources`, if it has any, and is
+//! offered the nodes that those before it accepted, full ones too. A running pod is sent as its
+//! replacement would be. Pods that differ only in their identity share a call. An extender is not
+//! told of trial placements, nor asked about pods that do not exist yet.
 
 mod call;
 mod nodes;

@@ -1,4 +1,7 @@
 //! The share of each node that is in use, from a Prometheus query.
+//!
+//! In a cluster, an `https` Prometheus must have a certificate from the cluster's authority. The
+//! service account's token is never sent over `http`.
 
 use std::error::Error;
 

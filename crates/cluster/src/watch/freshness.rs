@@ -3,6 +3,9 @@
 //! A consistent read of one object gives the latest version. A list or watch that has reached it has
 //! missed nothing. The server's cache reaches it at once with etcd 3.4.31, 3.5.13 or later. With an
 //! older etcd it does so only when an object of that kind changes.
+//!
+//! If no pod changes, `lastProbeTime` is set or cleared on one pod's `PodScheduled` condition,
+//! which needs `update` on `pods/status`. Without that right, a consistent list is made.
 
 use std::time::Duration;
 

@@ -1,4 +1,9 @@
 //! The list-then-watch loop of one kind.
+//!
+//! A kind whose list is refused, or whose connection breaks or goes silent, counts as out of date
+//! and never as empty. A kind that the cluster does not serve is tried in its older versions, then
+//! counts as empty and is tried again later; pods, nodes and budgets are never taken to be absent.
+//! After a garbled protobuf reply, the kind is read as JSON.
 
 use std::time::Duration;
 

@@ -1,6 +1,10 @@
 //! The devices that a group's next node will publish.
 //!
 //! What its nodes have published comes first, then what the user declares, then what the provider does.
+//!
+//! Of several nodes, the one with the most devices is the model. A device taint is left out unless
+//! every device has it. Attributes with `uuid` or `serial` in their names get new values, so a
+//! claim for one particular device buys no node.
 
 use std::sync::Arc;
 

@@ -1,4 +1,8 @@
 //! The buffer controller: works out what pod a CapacityBuffer keeps room for, and how many.
+//!
+//! The pod is that of its PodTemplate, or the newest pod of its `scalableRef`. The replicas of a
+//! custom kind are those of the ReplicaSets or StatefulSets that it owns, or else its pods.
+//! ResourceQuotas with a scope on priority, deadline or affinity are passed over.
 
 use std::cell::OnceCell;
 use std::sync::Arc;

@@ -1,4 +1,8 @@
 //! Gangs that have yet to start. Each gets nodes for its minimum, or none.
+//!
+//! Nodes that come early are kept for the rest, until `--max-node-provision-time` after the last
+//! purchase. A gang that has had room for that long and has not started is backed off. The gRPC
+//! expander is not asked about a gang that must stay in one topology domain.
 
 use std::sync::Arc;
 use std::time::Duration;

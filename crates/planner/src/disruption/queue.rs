@@ -2,6 +2,10 @@
 //!
 //! Several commands are under way at once. Giving one up needs no undoing, since new nodes that are
 //! left empty are unneeded like any others.
+//!
+//! No replacement lowers the priority, and within a priority each one saves, so none undoes
+//! another. A group at its minimum gets a node back for each that it loses. Nodes that wait for
+//! their replacements get the soft taint, so that they do not take each other's pods.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;

@@ -1,4 +1,7 @@
 //! The stored form of the planner's state: versioned JSON of bounded size.
+//!
+//! Past the bound, the parts that are easiest to rebuild are left out. Version 1 is migrated. State
+//! that is lost, corrupt or of a later version is rebuilt, which restarts the timers.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};

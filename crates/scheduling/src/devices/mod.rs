@@ -1,4 +1,9 @@
 //! Dynamic Resource Allocation: the devices, the claims, and the scheduler's DynamicResources plugin.
+//!
+//! It models selectors, `ExactCount` and `All`, `firstAvailable`, `matchAttribute` and
+//! `distinctAttribute`, admin access, shared claims, pool generations, network devices, partitions,
+//! consumable capacity, device taints and extended resources. It does not model the score that
+//! favours earlier `firstAvailable` entries from 1.35 on, or the time that binding conditions take.
 
 mod allocator;
 mod candidates;

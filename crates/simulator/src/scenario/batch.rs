@@ -17,8 +17,10 @@ use super::values::{Amounts, Name};
 pub struct GangSpec {
     /// How many must be bound together.
     pub minimum: u32,
+    /// By default `Kubernetes`.
     #[serde(default)]
     pub api: GangFlavor,
+    /// All members must run in one zone.
     #[serde(default)]
     pub one_zone: bool,
     /// The capability of a Volcano queue of its own.
@@ -48,6 +50,7 @@ impl GangFlavor {
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct RequestSpec {
+    /// By default `Atomic`.
     #[serde(default)]
     pub class: RequestClass,
     #[serde(default)]

@@ -13,6 +13,7 @@ use super::values::{Name, any_name, some_duration};
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Fault {
     pub kind: FaultKind,
+    /// When it begins.
     #[serde(default, with = "duration")]
     #[schemars(with = "String")]
     pub at: Duration,
@@ -28,6 +29,7 @@ pub struct Fault {
     pub zone: Option<Name>,
     /// By default every watch.
     pub watch: Option<Watched>,
+    /// How slow, late or long, as the `kind` says.
     #[serde(default, deserialize_with = "some_duration")]
     #[schemars(with = "Option<String>")]
     pub delay: Option<Duration>,
@@ -54,46 +56,89 @@ pub struct Fault {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[schemars(transform = bellows_schema::open)]
 pub enum FaultKind {
+    /// New instances fail for lack of capacity.
     Stockout,
+    /// The call for an increase is refused.
     QuotaExceeded,
+    /// An increase is accepted, and fails later with no instance.
     IncreaseFails,
+    /// An increase is accepted, and nothing happens.
     IncreaseStalls,
+    /// Machines that start meanwhile never join the cluster.
     NeverRegisters,
+    /// Machines that start meanwhile never become ready.
     NeverReady,
+    /// Machines that start meanwhile never publish their devices.
     DriverFails,
+    /// The cloud throttles the share `chance` of calls.
     Throttling,
+    /// The cloud refuses calls, so no write is made.
     CloudOutage,
+    /// Calls to the cloud take `delay`.
     SlowCloud,
+    /// A write to the cloud is made, but its reply is lost.
     LostCloudReplies,
+    /// The API server refuses calls.
     ApiOutage,
+    /// Calls to the API server take `delay`.
     SlowApi,
+    /// A write to the API server is made, but its reply is lost.
     LostApiReplies,
+    /// The `watch` runs `delay` late.
     LateWatch,
+    /// The `watch` breaks, and then resumes.
     BrokenWatch,
+    /// The `watch` expires, and lists again.
     ExpiredWatch,
+    /// Nodes turn unready.
     NodeFailure,
+    /// Nodes vanish for good.
     NodeLoss,
+    /// An operator cordons nodes.
     Cordon,
+    /// The autoscaler gets SIGKILL, and is back after `for`.
     Kill,
+    /// The autoscaler gets SIGTERM, and is back after `for`.
     Restart,
+    /// An autoscaler that starts meanwhile finds its saved state corrupt.
     CorruptState,
+    /// An autoscaler that starts meanwhile finds no saved state.
     LostState,
+    /// The `watch` stays open and says nothing, but catches up every 90 s and when it is proved
+    /// current.
     SilentWatch,
+    /// Target sizes and instance lists are `delay` old.
     LaggingReads,
+    /// Calls about the group take `delay`. Groups are then read one by one.
     HangingGroup,
+    /// Machines vanish, and the target shrinks. Their Nodes stay until the fault ends.
     MachineLoss,
+    /// The nodes of `zone` turn unready, and its groups have no capacity.
     ZoneOutage,
+    /// The autoscaler gets SIGTERM, and the next leader starts within 2 s.
     LeaderChange,
+    /// A running machine gets a second Node with its provider id.
     DuplicateNode,
+    /// The provider leaves the group out of its list. Its machines run on.
     UnlistedGroup,
+    /// A pod that fits nowhere is nominated to a node that is dead or gone.
     StaleNomination,
+    /// Nodes have the annotation `bellows/replace`.
     ReplaceRequest,
+    /// Nodes have the annotation `karpenter.sh/do-not-disrupt`.
     DoNotDisrupt,
+    /// The machines that exist when it begins have drifted. `--config` must turn drift on.
     Drift,
+    /// The provider calls every machine drifted, new ones too.
     EndlessDrift,
+    /// Nodes have the `condition`. `--config` must list it for a repair.
     NodeCondition,
+    /// Nodes that turn ready meanwhile have the `condition` for good.
     SickImage,
+    /// The cloud gives notice, takes the machine after `delay`, and launches another. If the fault
+    /// ends sooner, the notice is withdrawn.
     Interruption,
+    /// The provider refuses to delete these `nodes`, or by default any of the group.
     DeletionHold,
 }
 

@@ -15,6 +15,7 @@ use super::values::{Amounts, Name, TaintText, number, seconds, yes};
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct GroupSpec {
     pub name: Name,
+    /// A node's resources. `pods` is 110 unless given.
     pub capacity: Amounts,
     /// What real nodes keep from pods, which the provider's template does not tell.
     #[serde(default)]
@@ -28,10 +29,13 @@ pub struct GroupSpec {
     /// Nodes at the start; by default the minimum.
     pub size: Option<u32>,
     pub zone: Option<Name>,
+    /// `--gpu-total` reads the label `accelerator`.
     #[serde(default)]
     pub labels: BTreeMap<String, String>,
+    /// Each is `key=value:Effect`.
     #[serde(default)]
     pub taints: Vec<TaintText>,
+    /// From a request until the node is ready.
     #[serde(default = "seconds::<60>", with = "duration")]
     #[schemars(with = "String")]
     pub boot_time: Duration,
@@ -60,8 +64,10 @@ pub struct GroupSpec {
     /// Whether the provider can describe a new node.
     #[serde(default = "yes")]
     pub template: bool,
+    /// The group is only ever empty or full.
     #[serde(default)]
     pub zero_or_max: bool,
+    /// The group's own settings, such as `scaleDownUnneededTime: 2m`.
     #[serde(default)]
     pub options: Options,
     #[serde(default)]

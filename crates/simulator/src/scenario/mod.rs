@@ -39,6 +39,7 @@ pub struct Scenario {
     /// The autoscaler's flags. Whoever runs the scenario turns them into settings.
     #[serde(default)]
     pub flags: Vec<String>,
+    /// How long it lasts, up to 168 hours.
     #[serde(with = "bellows_core::duration")]
     #[schemars(with = "String")]
     pub(crate) duration: Duration,
@@ -50,8 +51,10 @@ pub struct Scenario {
     pub(crate) node_groups: Vec<GroupSpec>,
     #[serde(default)]
     pub(crate) workloads: Vec<WorkloadSpec>,
+    /// PodDisruptionBudgets.
     #[serde(default)]
     pub(crate) budgets: Vec<BudgetSpec>,
+    /// Pods get the requests that they lack. Their controllers' templates do not.
     #[serde(default)]
     pub(crate) limit_ranges: Vec<LimitRangeSpec>,
     #[serde(default)]

@@ -16,13 +16,16 @@ use super::values::{Amounts, Name, PodCount, number, seconds, some_duration};
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct WorkloadSpec {
     pub name: Name,
+    /// By default `default`.
     #[serde(default = "Name::default_namespace")]
     pub namespace: Name,
+    /// By default a ReplicaSet.
     #[serde(default)]
     pub kind: WorkloadKind,
     /// At the start.
     #[serde(default)]
     pub replicas: u32,
+    /// New numbers of replicas, each `at` a time.
     #[serde(default)]
     pub changes: Vec<Resize>,
     /// The first replicas run already, dealt out in turn to the nodes of these groups.
@@ -52,6 +55,7 @@ pub struct WorkloadSpec {
     pub priority: i32,
     #[serde(default)]
     pub annotations: BTreeMap<String, String>,
+    /// Its pods have an `emptyDir`.
     #[serde(default)]
     pub local_storage: bool,
     /// Its pods hold a value that only a newer Kubernetes knows.
@@ -59,11 +63,15 @@ pub struct WorkloadSpec {
     pub not_understood: bool,
     #[serde(default)]
     pub scheduler: Scheduler,
+    /// The scheduler binds its minimum or none. It is a new job each time that it grows from no
+    /// replicas.
     pub gang: Option<GangSpec>,
     pub provisioning_request: Option<RequestSpec>,
+    /// From when a pod is bound until it is ready.
     #[serde(default = "seconds::<5>", with = "duration")]
     #[schemars(with = "String")]
     pub start_time: Duration,
+    /// From when a pod is deleted until it has stopped.
     #[serde(default = "seconds::<2>", with = "duration")]
     #[schemars(with = "String")]
     pub stop_time: Duration,

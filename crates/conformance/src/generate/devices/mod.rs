@@ -1,6 +1,23 @@
 //! Random clusters of devices. The nodes are roomy and plain, so that devices decide each verdict.
 //!
-//! Shapes that only trip a bug of the scheduler are left out.
+//! These shapes are left out, because by its source 1.34 mishandles them. The model does not
+//! follow it there.
+//!
+//! | Shape | What 1.34 does |
+//! |---|---|
+//! | A selector that fails; `All` beside an incomplete pool, or under a constraint; an invalid pool | Aborts the pod's cycle, so no node has a verdict. |
+//! | A slice with fewer devices than a request gets, or with shared devices first; so also `All` across network pools | Checks a request's nth device against the capacity of the slice's nth, or panics. Slices are padded with devices that no class selects. |
+//! | `All` of shared devices after another request | Overlooks the capacity that the other took. |
+//! | `All` in a later entry of `firstAvailable` | Goes on with the first entry after one device. |
+//! | Partitions that are tainted, shared or under a constraint | Keeps the counters of a device that it passed over. |
+//! | Counters in another slice than their devices | Looks for them only in the device's slice. |
+//! | `distinctAttribute` on a request for several shared devices | Remembers one device for each request. |
+//! | A pool whose slices reach different nodes | Judges its generation and completeness by those that reach the node. |
+//! | A pod that names one claim twice | Allocates it twice. |
+//! | An extended resource in an init container that is not a sidecar | Gives it devices of its own, where the model reuses those of the other containers. |
+//!
+//! Nor is a pod whose claim has yet to be made from its template: the scheduler waits, and the
+//! model reads the template.
 
 mod claims;
 mod pods;

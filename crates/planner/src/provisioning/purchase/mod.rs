@@ -1,5 +1,11 @@
 //! Buys one node at a time, each from the group that ranks best for the pods still left. So one plan
 //! can mix groups, and a spread constraint draws from each zone in turn.
+//!
+//! The scheduler does not follow this packing. It fills nodes that come one by one with the pods
+//! next in its queue, and spreads small pods over nodes that come together. So the purchase is
+//! simulated in the scheduler's order, and other mixes are tried, unless a limit or a priority
+//! shaped it. Pods that are stranded all the same get their nodes in a second round. That queue is
+//! also the source of most waste: a purchase chooses the machines, but not which pods meet on them.
 
 mod cover;
 mod mix;

@@ -1,4 +1,11 @@
 //! Fills the world from a real cluster, and does for it what its controllers would.
+//!
+//! An unready node stays so, unless it is young. A budget allows what it did, less the pods that it
+//! has lost since. No volume claim gets bound, and no request or Volcano Job makes pods. The
+//! provider's drift, holds and notices stay as they were.
+//!
+//! Where the snapshot has no answer, extenders accept, the gRPC expander keeps every group, and a
+//! plugin that needs measured usage evicts nothing.
 
 mod budgets;
 mod claims;

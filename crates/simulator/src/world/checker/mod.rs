@@ -2,6 +2,12 @@
 //!
 //! It judges each write from the true state and the user's settings. Of a plan it reads only what
 //! no write tells: why a node goes, and which nodes a purchase replaces.
+//!
+//! A change is not held against the autoscaler until it could have seen it; `horizons` has those
+//! times. A snapshot or a dump is judged less strictly where it cannot show enough: machines that
+//! were on their way do not count against a purchase, a new node has the least room of any in its
+//! group, a pod with volume claims or extenders may buy a node of its own, and a machine that was
+//! shutting down may take pods with it.
 
 mod batch;
 mod descheduling;
