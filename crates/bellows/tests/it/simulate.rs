@@ -22,7 +22,7 @@ fn simulate(arguments: &[&str], input: &str) -> (i32, String, String) {
 
 fn documented_scenario() -> &'static str {
     let page = include_str!("../../../../docs/simulation.md");
-    page.split("```").find_map(|block| block.strip_prefix("yaml\n")).unwrap()
+    page.split("```").find_map(|block| block.strip_prefix("yaml\n# shop.yaml\n")).unwrap()
 }
 
 #[test]
