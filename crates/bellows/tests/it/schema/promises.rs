@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::{assert_committed, read, schema};
 
 const FILE: &str = "schemas/promises.txt";
+const INPUTS: [&str; 3] = ["config", "policy", "scenario"];
 
 fn promises(document: &Value) -> BTreeSet<String> {
     let mut lines = BTreeSet::new();
@@ -24,7 +25,7 @@ fn describe(path: &str, schema: &Value, lines: &mut BTreeSet<String>) {
     lines.extend(list("x-extensible-enum").map(|value| format!("{path} may be {value}")));
     lines.extend(schema.get("x-closed-enum").map(|values| format!("{path} is one of {values}")));
     // What Bellows writes may gain required fields. What it reads may not.
-    if path.starts_with("plan.") || path.starts_with("overview.") {
+    if path.split_once('.').is_some_and(|(format, _)| !INPUTS.contains(&format)) {
         lines.extend(list("required").map(|field| format!("{path} always has {field}")));
     } else if schema.get("properties").is_some() {
         lines.insert(format!("{path} requires {}", Value::from_iter(list("required").cloned())));
