@@ -171,6 +171,14 @@ fn an_autoscaler_holds_its_target_within_its_bounds() {
 }
 
 #[test]
+fn an_edited_copy_of_an_autoscaler_changes_a_snapshot() {
+    let [_, set, pod] = with_one_pod(workload("apps/v1", "Deployment", "api", Some(1)));
+    let saved = printed(&format!("snapshot {ALL} -f -"), json!([set, pod]).to_string());
+    let edited = stored(autoscaler("Deployment", 3, 9), json!({}));
+    assert_eq!(pending_in(&document("plan -f -", format!("{saved}{edited}"))).len(), 2);
+}
+
+#[test]
 fn a_rollout_and_a_cron_job_make_pods() {
     assert_eq!(pending(rollout(Some(2))), ["api-rollout-0", "api-rollout-1"]);
     let [dumped, set, pod] = with_one_pod(rollout(Some(1)));

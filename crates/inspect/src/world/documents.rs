@@ -238,7 +238,9 @@ impl World {
         check_quantities(kind, &document)?;
         let mut json = named_json(kind, &document, self.default_namespace.as_deref())?;
         if [POD_AUTOSCALER, SCALED_OBJECT].contains(kind) {
-            self.warnings.extend(scalers::read(&mut intake.scalers, kind, &json, &document)?);
+            let is_whole = on_live || self.recording.is_some();
+            let warning = scalers::read(&mut intake.scalers, kind, &json, &document, is_whole)?;
+            self.warnings.extend(warning);
             return Ok(());
         }
         let is_applied = is_new || (on_live && json["metadata"]["ownerReferences"].is_null());

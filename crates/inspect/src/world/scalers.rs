@@ -66,11 +66,15 @@ struct Target {
 }
 
 /// Adds a scaler. Returns a warning if it is a manifest that cannot be applied.
+///
+/// Neither a live cluster nor a snapshot brings scalers. So if the world `is_whole` already, even
+/// one with a UID counts as a manifest: it is an edited copy.
 pub(super) fn read(
     scalers: &mut Scalers,
     kind: &'static Kind,
     json: &Value,
     document: &Document,
+    is_whole: bool,
 ) -> Result<Option<String>, Error> {
     let (metadata, spec) = (&json["metadata"], document.pick::<Spec>("spec")?.unwrap_or_default());
     let is_kedas =
@@ -90,7 +94,7 @@ pub(super) fn read(
         ("spec.minReplicas", spec.min_replicas.unwrap_or(1), max, Some(0))
     };
     let (key, target) = (ObjectKey::of_json(kind, json), spec.scale_target_ref);
-    let is_new = metadata["uid"].is_null();
+    let is_new = is_whole || metadata["uid"].is_null();
     if is_new && min > max {
         return Err(document.error(field, format!("is above the maximum, {max}")));
     }
