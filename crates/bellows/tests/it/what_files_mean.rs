@@ -171,6 +171,15 @@ fn an_autoscaler_holds_its_target_within_its_bounds() {
 }
 
 #[test]
+fn a_new_autoscaler_overrules_a_dumped_one_in_either_order() {
+    let [dumped, set, pod] = with_one_pod(workload("apps/v1", "Deployment", "api", Some(1)));
+    let old = stored(autoscaler("Deployment", 1, 2), json!({}));
+    let new = autoscaler("Deployment", 4, 9);
+    assert_eq!(pending(json!([dumped, set, pod, old, new])).len(), 3);
+    assert_eq!(pending(json!([new, dumped, set, pod, old])).len(), 3);
+}
+
+#[test]
 fn an_edited_copy_of_an_autoscaler_changes_a_snapshot() {
     let [_, set, pod] = with_one_pod(workload("apps/v1", "Deployment", "api", Some(1)));
     let saved = printed(&format!("snapshot {ALL} -f -"), json!([set, pod]).to_string());

@@ -105,7 +105,11 @@ pub(super) fn read(
         return Ok(is_new.then(|| format!("{title} is not applied: Bellows cannot scale a {name}")));
     };
     let scaler = Scaler { title, is_new, min, max, idle, origin: document.error(field, "") };
-    scalers.insert(ObjectKey::new(target_kind, &key.namespace, &target.name), scaler);
+    let workload = ObjectKey::new(target_kind, &key.namespace, &target.name);
+    // A manifest overrules the dump, whichever comes first.
+    if is_new || scalers.get(&workload).is_none_or(|other| !other.is_new) {
+        scalers.insert(workload, scaler);
+    }
     Ok(None)
 }
 
