@@ -1,5 +1,6 @@
 //! `bellows plan`, `explain` and `snapshot`: three views of one plan. They write nothing.
 
+mod objects;
 mod options;
 mod replan;
 mod reused;

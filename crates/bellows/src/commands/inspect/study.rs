@@ -1,24 +1,20 @@
 //! Gathers the cluster, the groups and the saved state, and makes the plan.
 
-use std::sync::Arc;
-
 use anyhow::{Result, ensure};
 use bellows_cluster::{ExtenderClient, Kubernetes, UsageClient};
 use bellows_controller::{Briefing, ExternalExpander, Preview};
-use bellows_core::cluster::{ClusterError, Watch};
-use bellows_core::pod::Detail;
 use bellows_core::provider::Provider;
-use bellows_core::usage::UsageSource;
-use bellows_core::{Clock, Kind, Time};
+use bellows_core::usage::{Usage, UsageSource};
+use bellows_core::{Clock, Time};
+use bellows_descheduler::Policy;
 use bellows_inspect::{Recording, World, limit_groups, report};
-use bellows_planner::{Cloud, Expander, PRIORITY_CONFIG_MAP, Plan, PlannerState};
-use bellows_scheduling::{Profiles, Snapshot};
+use bellows_planner::{Cloud, Plan, PlannerState};
+use bellows_scheduling::Snapshot;
 
-use super::Options;
-use super::reused::{Needs, Reused};
+use super::reused::Reused;
 use super::running::{Running, provider_failed};
 use super::what_if::{self, Unchanged};
-use crate::commands::progress::Progress;
+use super::{Options, objects};
 use crate::commands::warn;
 use crate::config::Config;
 use crate::process::SystemClock;
@@ -70,22 +66,9 @@ impl Study {
             false => None,
         };
         let policy = options.config.policy()?;
-        let mut kinds = Snapshot::new(Profiles::default(), bellows_builder::filters()).watches();
-        policy.iter().for_each(|policy| policy.add_watches(&mut kinds));
-        let detail =
-            if policy.is_some() || options.keeps_detail { Detail::Full } else { Detail::Compact };
-        let mut world = World::new(kinds.clone(), detail, to_be_saved);
-        world.warnings.extend(policy.iter().flat_map(|it| it.warnings()).map(ToString::to_string));
-        if let Some(running) = &mut running {
-            running.brief(&mut world);
-            let (cluster, deschedules) = (&running.cluster, policy.is_some());
-            read_cluster(cluster, &options, kinds, deschedules, detail, &mut world, reused).await?;
-        }
+        let mut world =
+            objects::read(&options, policy.as_ref(), running.as_mut(), to_be_saved, reused).await?;
         let cluster = running.as_ref().map(|it| &*it.cluster);
-        world.default_namespace = options.default_namespace();
-        world.progress = Some(Arc::new(Progress::of_reading()));
-        world.wants_baseline = options.shows_difference;
-        world.read_files(&options.files, cluster.is_some())?;
         let replayed = world.recording.take();
         if let Some(replayed) = &replayed {
             ensure!(cluster.is_none(), "a snapshot is a whole cluster: leave out --live");
@@ -108,13 +91,7 @@ impl Study {
             None => replayed.as_ref().map(|it| it.kubernetes_version.clone()).unwrap_or_default(),
         };
         let profiles = config.profiles(&filters)?.for_version(&version);
-        let meter = cluster.zip(policy.as_ref());
-        let usage = match meter.and_then(|(cluster, policy)| {
-            UsageClient::new(cluster, policy.usage_needs().clone(), policy.prometheus().cloned())
-        }) {
-            Some(meter) => meter.read().await,
-            None => Default::default(),
-        };
+        let usage = read_usage(cluster, policy.as_ref()).await;
         let mut preview = Preview {
             now,
             settings: &config.controller,
@@ -161,15 +138,7 @@ impl Study {
         let mut plan = make_plan(&mut preview, &cloud, cluster, config).await?;
         let pass = preview.pass(&plan);
         report::add_running_drains(&mut plan, &preview.state, &preview.snapshot);
-        if preview.policy.is_some() && pass.is_none() && plan.cluster.healthy {
-            world.warnings.push("the policy does not run outside the disruption windows".into());
-        }
-        world.warnings.extend(report::warnings(&plan));
-        world.warnings.extend(report::unmatched(
-            &config.controller.planner,
-            &plan,
-            &preview.snapshot,
-        ));
+        world.warnings.extend(warnings(&preview, &plan, pass.is_some()));
         let recording = Recording::new(&preview, &cloud, tape, options.to_record(), version);
         let Preview { snapshot, provider, state, .. } = preview;
         let Preview { verdicts, pass_verdicts, expander_answer, usage, .. } = preview;
@@ -204,54 +173,22 @@ pub(super) async fn make_plan(
     Ok(preview.ask_and_plan(cloud, &extenders, expander).await)
 }
 
-async fn read_cluster(
-    cluster: &Kubernetes,
-    options: &Options,
-    kinds: Vec<&'static Kind>,
-    deschedules: bool,
-    detail: Detail,
-    world: &mut World,
-    reused: &mut Reused,
-) -> Result<()> {
-    let controller = &options.config.controller;
-    let watch = if deschedules { Watch::for_descheduling } else { Watch::from };
-    let mut lists: Vec<Watch> = kinds.into_iter().map(watch).collect();
-    if controller.planner.scale_up.expanders.contains(Expander::Priority) {
-        let only = Some((controller.namespace.as_str().into(), PRIORITY_CONFIG_MAP.into()));
-        lists.push(Watch { only, ..Watch::from(&Kind::CONFIG_MAP) });
+async fn read_usage(cluster: Option<&Kubernetes>, policy: Option<&Policy>) -> Usage {
+    let meter = cluster.zip(policy).and_then(|(cluster, policy)| {
+        UsageClient::new(cluster, policy.usage_needs().clone(), policy.prometheus().cloned())
+    });
+    match meter {
+        Some(meter) => meter.read().await,
+        None => Usage::default(),
     }
-    let by_flag = controller.planner.watches().into_iter().map(Watch::from);
-    let watches = lists.iter().cloned().chain(by_flag).collect();
-    if reused.fill(world, Needs { watches, detail }) {
-        return Ok(());
+}
+
+fn warnings(preview: &Preview<'_>, plan: &Plan, has_pass: bool) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if preview.policy.is_some() && !has_pass && plan.cluster.healthy {
+        warnings.push("the policy does not run outside the disruption windows".into());
     }
-    for list in lists {
-        let strict = Watch { optional: false, ..list.clone() };
-        match cluster.list(&strict, |json| world.add(list.kind, json)).await {
-            Err(ClusterError::Forbidden(_)) if list.optional => world.forbid(list.kind),
-            result => result?,
-        }
-    }
-    // A flag asks for these, so a missing right is not passed over in silence.
-    for kind in controller.planner.watches() {
-        match cluster
-            .list(&Watch { optional: false, ..kind.into() }, |json| world.add(kind, json))
-            .await
-        {
-            Err(error @ ClusterError::Forbidden(_)) => {
-                world.warnings.push(error.to_string());
-                reused.warnings.push(error.to_string());
-                world.forbid(kind);
-            }
-            result => result?,
-        }
-    }
-    // Only manifests need these, and the autoscaler's own role may not read them.
-    let classes = &Kind::PRIORITY_CLASS;
-    if !options.files.is_empty()
-        && let Err(error) = cluster.list(&classes.into(), |json| world.add(classes, json)).await
-    {
-        world.warnings.push(format!("new pods get priority 0: {error}"));
-    }
-    Ok(())
+    warnings.extend(report::warnings(plan));
+    warnings.extend(report::unmatched(&preview.settings.planner, plan, &preview.snapshot));
+    warnings
 }
