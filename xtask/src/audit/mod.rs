@@ -56,7 +56,7 @@ pub fn run(workspace: &Workspace, args: &Args) -> Result<()> {
     println!("the audit passed; feature combinations checked: {}", builds.len());
 
     if let Some(path) = &args.sbom {
-        workspace::write(path, &sbom(workspace, &features, args.target.as_deref())?)?;
+        workspace::write(path, sbom(workspace, &features, args.target.as_deref())?)?;
         println!("wrote {}", path.display());
     }
     Ok(())

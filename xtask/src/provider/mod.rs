@@ -37,7 +37,7 @@ pub fn add(workspace: &Workspace, name: &str) -> Result<()> {
     let fill =
         |text: &str| text.replace("@name@", name).replace("@crate@", &name.replace('-', "_"));
     for (path, text) in TEMPLATES {
-        workspace::write(&folder.join(fill(path)), &fill(text))?;
+        workspace::write(&folder.join(fill(path)), fill(text))?;
     }
     registration.write()?;
     update_lockfile(workspace)?;

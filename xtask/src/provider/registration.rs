@@ -80,7 +80,7 @@ impl Registration {
 
     pub fn write(&self) -> Result<()> {
         for Manifest { path, document } in [&self.root, &self.builder, &self.binary] {
-            workspace::write(path, &document.to_string())?;
+            workspace::write(path, document.to_string())?;
         }
         workspace::write(&self.source_path, &self.source)
     }
