@@ -4,7 +4,7 @@
 image:
   # No image is published: build one with `cargo xtask image`, and name your copy here.
   repository: bellows
-  # By default the chart's appVersion. `cargo xtask image` adds the provider to that, as in 0.1.0-aws.
+  # By default the chart's appVersion and the cloudProvider, as in 0.1.0-aws.
   tag: ""
   pullPolicy: IfNotPresent
   # Names of Secrets.
@@ -34,7 +34,7 @@ autoscalingGroupsnamePrefix: []
 ## Flags and files
 
 # Flags, without their dashes. A list repeats its flag, and so do keys that differ after an underscore.
-# A key with no value is a bare flag. Unlike in Cluster Autoscaler's chart, $(NAME) stays text.
+# A key with no value is a bare flag. $(NAME) stands for one of the variables below, or else stays text.
 #   extraArgs: {expander: "priority,least-waste", scale-down-unneeded-time: 5m}
 extraArgs: {}
 # Whole arguments, which come last, such as ["--v=4"].
@@ -170,7 +170,8 @@ podAnnotations: {}
 podDisruptionBudget:
   annotations: {}
 
-# Variables by name. A value is text, in which $(NAME) is not expanded, or what a container's `valueFrom` takes.
+# Variables by name. A value is text, or what a container's `valueFrom` takes. In text, $(NAME) can stand for
+# a variable that is not text, or whose name sorts earlier.
 extraEnv: {}
 # Variables from one key each, such as {TOKEN: {name: my-secret, key: token}}.
 extraEnvSecrets: {}

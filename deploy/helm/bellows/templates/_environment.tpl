@@ -62,15 +62,30 @@ UserAssignedIdentityID: {value: azureUserAssignedIdentityID, variable: ARM_USER_
 {{- $_ := set $all $name (dict $kind (merge (dict) $source (dict "name" (include "bellows.name" $)))) }}
 {{- end }}
 {{- end }}
-{{- $env := list }}
+{{- /* A value can refer only to variables that come before it. */}}
+{{- $sourced := list }}
+{{- $texts := list }}
 {{- range $name, $value := $all }}
 {{- if kindIs "map" $value }}
-{{- $env = append $env (dict "name" $name "valueFrom" $value) }}
+{{- $sourced = append $sourced (dict "name" $name "valueFrom" $value) }}
 {{- else if not (kindIs "invalid" $value) }}
-{{- $env = append $env (dict "name" $name "value" (include "bellows.text" $value)) }}
+{{- $texts = append $texts (dict "name" $name "value" (include "bellows.text" $value)) }}
 {{- end }}
 {{- end }}
-{{- toJson $env }}
+{{- concat $sourced $texts | default list | toJson }}
+{{- end }}
+
+{{/*
+Arguments or variables, with each $ doubled so that the kubelet keeps it, but for that of a $(NAME)
+which may name one of the container's variables. It takes (list $ text).
+*/}}
+{{- define "bellows.forKubelet" -}}
+{{- $names := list }}
+{{- range include "bellows.env" (first .) | fromJsonArray }}{{ $names = append $names (regexQuoteMeta .name) }}{{ end }}
+{{- if include "bellows.envFrom" (first .) | fromJsonArray }}{{ $names = append $names `[\w.-]+` }}{{ end }}
+{{- $text := last . | replace "$" "$$" }}
+{{- with $names }}{{ $text = regexReplaceAll (printf `\$(\$\((?:%s)\))` (join "|" .)) $text "${1}" }}{{ end }}
+{{- $text }}
 {{- end }}
 
 {{- define "bellows.envFrom" -}}

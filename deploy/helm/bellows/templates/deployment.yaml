@@ -53,11 +53,10 @@ spec:
       {{- end }}
       containers:
         - name: bellows
-          image: {{ print .Values.image.repository ":" (.Values.image.tag | default .Chart.AppVersion | include "bellows.text") | toJson }}
+          image: {{ print .Values.image.repository ":" (.Values.image.tag | default (print .Chart.AppVersion "-" .Values.cloudProvider) | include "bellows.text") | toJson }}
           imagePullPolicy: {{ toJson .Values.image.pullPolicy }}
-          {{- /* The kubelet would expand $(NAME), and reads $$ as $. */}}
-          args: {{ include "bellows.args" . | replace "$" "$$" }}
-          env: {{ include "bellows.env" . | replace "$" "$$" }}
+          args: {{ list . (include "bellows.args" .) | include "bellows.forKubelet" }}
+          env: {{ list . (include "bellows.env" .) | include "bellows.forKubelet" }}
           envFrom: {{ include "bellows.envFrom" . }}
           resources: {{ toJson .Values.resources }}
           securityContext: {{ toJson .Values.containerSecurityContext }}

@@ -6,7 +6,7 @@
       "replicas" "replicaCount"
       "serviceAccountAnnotations" "rbac.serviceAccount.annotations"
       "extraRules" "rbac.additionalRules"
-      "env" "extraEnv, a map from names to values, in which $(NAME) is not expanded"
+      "env" "extraEnv, a map from names to values"
       "envFrom" "envFromSecret and envFromConfigMap, which take names"
       "imagePullSecrets" "image.pullSecrets, a list of names"
       "volumes" "extraVolumes"

@@ -12,13 +12,15 @@ use super::{NAMESPACE, Objects};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_bellows");
 
+type Variables = BTreeMap<String, String>;
+
 pub struct Pod {
     /// The Deployment's pod spec.
     pub spec: Value,
     /// As the process gets them.
     pub arguments: Vec<String>,
     /// The variables whose values the release holds.
-    pub env: BTreeMap<String, String>,
+    pub env: Variables,
     /// The text of each file that a ConfigMap provides, by its path in the container.
     files: BTreeMap<String, String>,
 }
@@ -27,17 +29,22 @@ pub fn items(list: &Value) -> impl Iterator<Item = &Value> + Clone {
     list.as_array().into_iter().flatten()
 }
 
-/// Reads `$$` as the kubelet does. A reference to a variable that it would expand fails the test.
-fn expand(text: &Value) -> String {
-    let parts = Vec::from_iter(text.as_str().unwrap().split("$$"));
-    assert!(!parts.iter().any(|part| part.contains("$(")), "the kubelet would expand {text}");
-    parts.join("$")
+/// Reads `$$` and `$(NAME)` as the kubelet does. A reference to an unknown variable fails the test.
+fn expand(text: &Value, env: &Variables) -> String {
+    let expand_part = |part: &str| {
+        let mut pieces = part.split("$(");
+        let start = pieces.next().unwrap().to_owned();
+        pieces.map(|it| it.split_once(')').unwrap()).fold(start, |expanded, (name, rest)| {
+            expanded + env.get(name).unwrap_or_else(|| panic!("{text} refers to {name}")) + rest
+        })
+    };
+    Vec::from_iter(text.as_str().unwrap().split("$$").map(expand_part)).join("$")
 }
 
-fn variable(objects: &Objects, variable: &Value) -> Option<(String, String)> {
+fn variable(objects: &Objects, variable: &Value, earlier: &Variables) -> Option<(String, String)> {
     let name = variable["name"].as_str().unwrap().to_owned();
     if variable["value"].is_string() {
-        return Some((name, expand(&variable["value"])));
+        return Some((name, expand(&variable["value"], earlier)));
     }
     let source = &variable["valueFrom"]["secretKeyRef"];
     let secret = objects.named("Secret", &source["name"])?;
@@ -58,8 +65,11 @@ impl Pod {
                 files.insert(path, text.as_str().unwrap().to_owned());
             }
         }
-        let arguments = items(&container["args"]).map(expand).collect();
-        let env = items(&container["env"]).filter_map(|it| variable(objects, it)).collect();
+        let mut env = Variables::new();
+        for it in items(&container["env"]) {
+            env.extend(variable(objects, it, &env));
+        }
+        let arguments = items(&container["args"]).map(|it| expand(it, &env)).collect();
         Self { spec, arguments, env, files }
     }
 

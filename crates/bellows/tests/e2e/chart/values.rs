@@ -45,6 +45,8 @@ fn aws() {
     assert_eq!(pod.arguments[..2], ["--cloud-provider=aws", "--namespace=kube-system"]);
     assert_eq!(json!(pod.env), json!({"AWS_REGION": "us-east-2"}));
     assert_valid(&pod, cfg!(feature = "aws"));
+    let image = concat!("bellows:", env!("CARGO_PKG_VERSION"), "-aws");
+    assert_eq!(pod.spec["containers"][0]["image"], image);
 
     let account = &objects.one("ServiceAccount")["metadata"];
     assert_eq!(
@@ -143,6 +145,22 @@ fn arguments_and_variables_keep_their_text() {
     let pod = pod_with(&render(values).unwrap(), &arguments);
     assert_eq!(json!(pod.env), env.with(json!({"LARGE": "12000000", "OFF": "false"})));
     assert_valid(&pod, true);
+}
+
+#[test]
+fn arguments_and_variables_can_refer_to_variables() {
+    let values = json!({
+        "autoDiscovery": {"clusterName": "$(CLUSTER)"}, "awsAccessKeyID": "key",
+        "extraArgs": {"cluster-name": "$(CLUSTER) $(HOME) $"},
+        "extraEnv": {"A": "$(AWS_ACCESS_KEY_ID)", "CLUSTER": "$(A)-shop"},
+    });
+    let pod = Pod::of(&render(values).unwrap());
+    assert!(pod.arguments[2].ends_with("cluster-autoscaler/key-shop"), "{:?}", pod.arguments);
+    assert_eq!(pod.arguments[3], "--cluster-name=key-shop $(HOME) $");
+
+    // The chart cannot see which variables a Secret holds.
+    let objects = with_kwok(json!({"envFromSecret": "own", "customArgs": ["--v=$(LEVEL)"]}));
+    assert!(objects.one("Deployment").to_string().contains("--v=$(LEVEL)"));
 }
 
 #[test]
