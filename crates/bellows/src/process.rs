@@ -52,7 +52,9 @@ fn exit_on_panic() {
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         report(panic);
-        std::process::exit(101);
+        if !bellows_cel::catches_panics() {
+            std::process::exit(101);
+        }
     }));
 }
 

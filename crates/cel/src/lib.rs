@@ -8,6 +8,7 @@ mod error;
 mod library;
 mod variables;
 
+use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use bellows_core::devices::Device;
@@ -49,6 +50,33 @@ fn guarded<T>(
     work: impl FnOnce() -> Result<T, SelectorError>,
 ) -> Result<T, SelectorError> {
     budget::refill(steps);
+    IS_GUARDED.set(true);
     let result = catch_unwind(AssertUnwindSafe(work)).unwrap_or(Err(SelectorError::Internal));
+    IS_GUARDED.set(false);
     if budget::is_spent() { Err(SelectorError::TooCostly) } else { result }
+}
+
+thread_local! {
+    static IS_GUARDED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether a panic on this thread will become a selector's error. A panic hook that ends the process
+/// must let such a one pass.
+pub fn catches_panics() -> bool {
+    IS_GUARDED.get()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_is_an_error_that_a_hook_can_tell_from_others() {
+        let mut was_known = false;
+        let result = guarded::<()>(1, || {
+            was_known = catches_panics();
+            panic!("in a selector")
+        });
+        assert!(matches!(result, Err(SelectorError::Internal)) && was_known && !catches_panics());
+    }
 }
