@@ -12,13 +12,15 @@ use prometheus::GaugeVec;
 pub(super) fn observe(kept: &[(Arc<Node>, UnremovableReason)], gauge: &GaugeVec) {
     let mut counts = BTreeMap::<_, u32>::new();
     for (_, why) in kept {
-        let pinned = if let UnremovableReason::Blocked(_, it) = why { blocker(it) } else { "" };
+        let pinned =
+            if let UnremovableReason::Blocked(_, it) = why { Some(blocker(it)) } else { None };
         *counts.entry((KeptReason::from(why), pinned)).or_default() += 1;
     }
     gauge.reset();
     for ((reason, blocker), count) in counts {
         let reason = serde_json::json!(reason);
-        gauge.with_label_values(&[reason.as_str().unwrap_or_default(), blocker]).set(count.into());
+        let labels = [reason.as_str(), blocker].map(Option::unwrap_or_default);
+        gauge.with_label_values(&labels).set(count.into());
     }
 }
 

@@ -43,9 +43,11 @@ impl NodeEvents {
             return Vec::new();
         }
         changed.sort_by_key(|(it, _)| is_ordinary(&it.1));
-        let mut events = Vec::new();
+        let (mut events, is_flood) = (Vec::new(), changed.len() > BURST as usize);
         for ((node, why), kind) in changed {
-            let may_send = self.take_turn(now);
+            // To tell a few of thousands what is usual would use up the turns that changes need.
+            let is_spared = is_flood && is_ordinary(why) && !self.told.contains_key(&node.uid);
+            let may_send = !is_spared && self.take_turn(now);
             events.extend(may_send.then(|| event(node, why)));
             // A change waits for its turn. A first reason does not, or a large cluster would never rest.
             if may_send || !self.told.contains_key(&node.uid) {
@@ -140,7 +142,7 @@ mod tests {
         };
         let (mut events, mut digests, at) = (NodeEvents::default(), Vec::new(), Time::from_seconds);
         let first = events.due(&one_held(0.9), &mut digests, at(1000));
-        assert_eq!(first.len(), BURST as usize);
+        assert_eq!(first.len(), 1);
         assert!(first[0].message.contains("bellows explain"), "{}", first[0].message);
         assert_eq!(events.due(&one_held(0.8), &mut digests, at(1010)), []);
 

@@ -1,12 +1,13 @@
 //! The node groups as the controller publishes them: as in a snapshot, but with each instance that
 //! has a node cut down to a short hash, so that 5,000 of them take 50 KB.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use bellows_core::provider::{Instance, InstanceState, Provider};
 use bellows_core::{Sym, Time, Uid};
 use bellows_planner::{Cloud, Settings};
 use bellows_scheduling::Snapshot;
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::cloud::SavedCloud;
@@ -30,7 +31,7 @@ fn hash(provider_id: &str) -> String {
 /// The text to publish.
 pub fn publish_groups(cloud: &Cloud, provider: &Provider, snapshot: &Snapshot) -> String {
     let ids = snapshot.nodes().map(|id| &snapshot.node(id).provider_id);
-    let registered: HashMap<_, _> = ids.map(|id| ((provider.instance_key)(id), id)).collect();
+    let registered: FxHashMap<_, _> = ids.map(|id| ((provider.instance_key)(id), id)).collect();
     let (mut cloud, mut nodes) = (cloud.clone(), BTreeMap::<_, String>::new());
     for spec in cloud.groups.iter_mut().map(|it| &mut it.spec) {
         let hashes = nodes.entry(spec.id.clone()).or_default();
@@ -59,7 +60,7 @@ pub(crate) fn restore_groups<'a>(
             published.version
         ));
     }
-    let ids: HashMap<_, _> = provider_ids.map(|id| (hash(id).into_bytes(), id)).collect();
+    let ids: FxHashMap<_, _> = provider_ids.map(|id| (hash(id).into_bytes(), id)).collect();
     let mut cloud = published.cloud.restore(now, settings);
     cloud.groups.sort_by(|a, b| a.spec.id.cmp(&b.spec.id));
     for spec in cloud.groups.iter_mut().map(|it| &mut it.spec) {

@@ -16,6 +16,13 @@ pub(crate) fn is_ready(target: &Target) -> bool {
 }
 
 impl<'a> ClusterState<'a> {
+    pub(crate) fn placer_without_targets<'s>(&self, snapshot: &'s mut Snapshot) -> Placer<'s>
+    where
+        'a: 's,
+    {
+        Placer::new(snapshot, self.input.verdicts, self.input.settings.pods.expendable_below)
+    }
+
     /// A placer whose targets are the ready nodes, in the order of `rank`.
     pub(crate) fn placer<'s, K: Ord>(
         &self,
@@ -25,8 +32,7 @@ impl<'a> ClusterState<'a> {
     where
         'a: 's,
     {
-        let (verdicts, cutoff) = (self.input.verdicts, self.input.settings.pods.expendable_below);
-        let mut placer = Placer::new(snapshot, verdicts, cutoff);
+        let mut placer = self.placer_without_targets(snapshot);
         let mut ready: Vec<_> = self.members_in(NodeState::Ready).collect();
         ready.sort_by_cached_key(rank);
         for member in ready {

@@ -92,11 +92,16 @@ impl<'a> Allocation<'a> {
             let mut idle = item.hourly;
             for (pod, share) in node.into_iter().flat_map(|id| shares::of(snapshot, id)) {
                 let charge = Charge { hourly: item.hourly * share, pods: 1, estimated };
-                let key = (&pod.class, is_singular(pod).then_some(&*pod.name));
-                let at = *positions.entry(key).or_insert_with(|| {
+                let mut add = || {
                     replicas.push((pod, Charge::default()));
                     replicas.len() - 1
-                });
+                };
+                let shared = if has_own_labels(pod) {
+                    None
+                } else {
+                    *positions.entry(&pod.class).or_insert_with(|| has_replicas(pod).then(&mut add))
+                };
+                let at = shared.unwrap_or_else(add);
                 replicas[at].1.add(charge);
                 group.requested.add(charge);
                 idle -= charge.hourly;
@@ -130,11 +135,14 @@ impl<'a> Allocation<'a> {
     }
 }
 
-/// Whether its class leaves out its workload or one of its labels.
-fn is_singular(pod: &Pod) -> bool {
-    pod.class.is_static
-        || pod.class.controller().is_none()
-        || pod.remainder.as_ref().is_some_and(|it| !it.labels.is_empty())
+/// Whether all pods of its class are of one workload.
+fn has_replicas(pod: &Pod) -> bool {
+    !pod.class.is_static && pod.class.controller().is_some()
+}
+
+/// Whether its class leaves out one of its labels.
+fn has_own_labels(pod: &Pod) -> bool {
+    pod.remainder.as_ref().is_some_and(|it| !it.labels.is_empty())
 }
 
 /// What a machine is worth for an hour, at the list prices from which estimates are made.

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use bellows_core::{Node, Pod, Sym, keys};
+use bellows_core::{Node, Pod, Resources, Sym, keys};
 use bellows_scheduling::{NodeId, Snapshot};
 
 use crate::cluster_state::ResourceWeights;
@@ -23,12 +23,15 @@ pub(super) fn of(snapshot: &Snapshot, id: NodeId) -> impl Iterator<Item = (&Arc<
     let offered = node.allocatable.extended().iter();
     let accelerators: Vec<_> = offered.filter(|(name, _)| is_accelerator(name)).collect();
     let share = |part: i64, whole: i64| part.max(0) as f64 / whole.max(1) as f64;
-    let requested = |(pod, claimed): (&Arc<Pod>, f64)| -> Parts {
-        let (asks, has) = (&pod.class.requests, &node.allocatable);
+    // In a loop of its own, the reads of pods that lie far apart in memory overlap.
+    let asks: Vec<_> = pods.iter().map(|pod| &pod.class.requests).collect();
+    let requested = |(asks, claimed): (&Resources, f64)| -> Parts {
+        let has = &node.allocatable;
         let plugged = accelerators.iter().map(|it| share(asks.extended_amount(&it.0), it.1));
         [share(asks.cpu, has.cpu), share(asks.memory, has.memory), plugged.fold(claimed, f64::max)]
     };
-    let requests: Vec<_> = pods.iter().zip(claimed_gpus(snapshot, id)).map(requested).collect();
+    let requests: Vec<_> =
+        asks.into_iter().zip(claimed_gpus(snapshot, id)).map(requested).collect();
     let mut weights = weights(node, !accelerators.is_empty());
     // On a node that is overcommitted, the pods share the whole in proportion.
     for (at, weight) in weights.iter_mut().enumerate() {

@@ -160,10 +160,17 @@ impl<'a, 's> Pass<'a, 's> {
         // Nodes that are staying take pods first, and the first to go last of all.
         let turns: FxHashMap<_, usize> =
             candidates.iter().map(|it| it.member.id).zip(0..).collect();
-        let mut placer = cluster.placer(snapshot, |it| {
-            let turn = turns.get(&it.id).copied().unwrap_or(usize::MAX);
-            (due.get(it.id).is_some_and(|it| it.is_imminent()), Reverse(turn))
-        });
+        let has_nothing_to_move = scope == Scope::Scan
+            && candidates.is_empty()
+            && decision.observed.scratch.unremovable.is_empty();
+        let mut placer = if has_nothing_to_move {
+            cluster.placer_without_targets(snapshot)
+        } else {
+            cluster.placer(snapshot, |it| {
+                let turn = turns.get(&it.id).copied().unwrap_or(usize::MAX);
+                (due.get(it.id).is_some_and(|it| it.is_imminent()), Reverse(turn))
+            })
+        };
         let free = (0..placer.targets().len()).map(|at| placer.free(at));
         let free = free.fold([0_i64; 2], |sum, it| {
             [sum[0].saturating_add(it[0]), sum[1].saturating_add(it[1])]

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bellows_core::provider::{Failure, GroupId};
-use bellows_core::{Node, Sym, Time, keys};
+use bellows_core::{LabelSet, Node, Sym, Time, keys};
 use rustc_hash::FxHashMap;
 
 /// The cluster as a whole.
@@ -139,7 +139,7 @@ pub struct Gpus {
 
 impl Gpus {
     pub(crate) fn of(node: &Node, label: Option<&Sym>) -> Option<Self> {
-        let model = label.and_then(|label| node.labels.get(label));
+        let model = label.and_then(|label| node.labels.label(label)).map(Sym::as_str);
         let offered =
             node.allocatable.extended().iter().find(|it| keys::GPUS.contains(&it.0.as_str()));
         let mut pools =

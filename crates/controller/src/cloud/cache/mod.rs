@@ -335,20 +335,24 @@ impl NodeGroupCache {
     }
 
     fn match_memberships(&mut self, snapshot: &Snapshot) {
-        let mut known = std::mem::take(&mut self.memberships);
         self.cloud.claimed_nodes.clear();
         self.cloud.has_unexamined_nodes = false;
+        let mut examined = Vec::with_capacity(self.memberships.len());
         for node in snapshot.nodes().map(|id| snapshot.node(id)) {
-            let Some(entry) =
-                known.remove(&node.uid).filter(|(asked, _)| *asked == node.provider_id)
+            let known = self.memberships.get(&node.uid);
+            let Some((_, membership)) = known.filter(|(asked, _)| *asked == node.provider_id)
             else {
                 self.cloud.has_unexamined_nodes = true;
                 continue;
             };
-            if let Membership::Claimed(group) = &entry.1 {
+            if let Membership::Claimed(group) = membership {
                 self.cloud.claimed_nodes.insert(node.name.clone(), group.clone());
             }
-            self.memberships.insert(node.uid, entry);
+            examined.push(node.uid);
+        }
+        if examined.len() < self.memberships.len() {
+            let kept = examined.iter().filter_map(|uid| self.memberships.remove_entry(uid));
+            self.memberships = kept.collect();
         }
     }
 
