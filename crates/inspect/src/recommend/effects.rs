@@ -80,8 +80,8 @@ impl Trial<'_> {
     fn remove(&mut self, removal: &Removal) {
         // A pod with no controller has no successor.
         for (pod, to) in removal.moves.iter().filter(|it| it.0.class.controller().is_some()) {
-            match self.preview.snapshot.node_id(to) {
-                Some(_) => self.bind(pod.replacement(), to),
+            match to.as_ref().filter(|to| self.preview.snapshot.node_id(to).is_some()) {
+                Some(to) => self.bind(pod.replacement(), to),
                 None => self
                     .put(Object::Pod(Arc::new(Pod { unschedulable: true, ..pod.replacement() }))),
             }

@@ -142,8 +142,13 @@ fn scale_up(it: &planner::ScaleUp, running: &HashSet<Uid>) -> ScaleUp {
 }
 
 fn removal(it: &planner::Removal) -> Removal {
-    let eviction =
-        |(pod, to): &(Arc<Pod>, Sym)| Eviction { pod: pod.to_string(), to: to.to_string() };
+    // The pods of an interrupted node get their places only as it is drained.
+    let is_interrupted = it.reason == planner::RemovalReason::Interrupted;
+    let unknown = if is_interrupted { "another node" } else { "a new node" };
+    let eviction = |(pod, to): &(Arc<Pod>, Option<Sym>)| Eviction {
+        pod: pod.to_string(),
+        to: to.as_deref().unwrap_or(unknown).to_owned(),
+    };
     Removal {
         node: it.node.name.to_string(),
         group: it.group.to_string(),

@@ -10,7 +10,7 @@ use super::blockers::{self, Role};
 use super::pod_budgets::{self, PodBudgets};
 use super::relocation::{self, Strategy};
 use super::{candidates, surge};
-use crate::cluster_state::{ClusterState, is_removable};
+use crate::cluster_state::{ClusterState, GroupState, Member, is_removable};
 use crate::input::Input;
 use crate::plan::{Blocker, UnremovableReason};
 use crate::settings::RemovalReason;
@@ -129,25 +129,10 @@ pub fn check_drain(
     if is_dying && deadline.is_none() {
         return Err(UnremovableReason::NoticeWithdrawn);
     }
-    let kept_by_group = if group.cloud.unreadable.is_some() {
-        Some(UnremovableReason::GroupUnreadable)
+    if is_dying {
+        step.is_left = is_left_to_the_cloud(member, group);
     } else {
-        let least = group.cloud.spec.min_size;
-        // No plan has checked the minimum for a dying node, and an increase may yet come to nothing.
-        let staying = group.counts.registered().saturating_sub(group.counts.being_deleted);
-        let size = if is_dying && group.cloud.changing {
-            staying.min(group.lasting_size)
-        } else {
-            group.lasting_size
-        };
-        group.hold_on(member).err().or((size < least).then_some(UnremovableReason::MinSize(least)))
-    };
-    match kept_by_group {
-        Some(why) if !is_dying => return Err(why),
-        why => {
-            step.is_left = why.is_some()
-                || member.interrupted.as_ref().is_some_and(|it| it.is_replaced_by_cloud)
-        }
+        may_delete(member, group, group.lasting_size)?;
     }
     // The other nodes of a zero-or-max group may have spent the budget, and this one must follow them.
     for pod in moving.iter().filter(|_| check.is_first && !group.is_zero_or_max() && !is_dying) {
@@ -174,7 +159,7 @@ pub fn check_drain(
         let has_time = deadline.is_some_and(|at| input.now + grace + MARGIN < at);
         let can_surge =
             input.surges(&pod) && step.node.ready && surge::refusal(&pod, &placer).is_none();
-        if has_time && place == relocation::A_NEW_NODE {
+        if has_time && place.is_none() {
             step.waiting.push(pod);
         } else if can_surge {
             step.detach.push(pod);
@@ -186,6 +171,30 @@ pub fn check_drain(
         step.waiting.extend(step.evict.drain(..).map(|it| it.0));
     }
     Ok(step)
+}
+
+/// Whether the group, which will then have this size, lets the node's instance be deleted.
+fn may_delete(
+    member: &Member<'_>,
+    group: &GroupState<'_>,
+    size: u32,
+) -> Result<(), UnremovableReason> {
+    if group.cloud.unreadable.is_some() {
+        return Err(UnremovableReason::GroupUnreadable);
+    }
+    group.hold_on(member)?;
+    let least = group.cloud.spec.min_size;
+    if size < least { Err(UnremovableReason::MinSize(least)) } else { Ok(()) }
+}
+
+/// Whether an interrupted node is only emptied, and not deleted.
+fn is_left_to_the_cloud(member: &Member<'_>, group: &GroupState<'_>) -> bool {
+    // No plan has checked the minimum for it, and an increase may yet come to nothing.
+    let staying = group.counts.registered().saturating_sub(group.counts.being_deleted);
+    let size =
+        if group.cloud.changing { staying.min(group.lasting_size) } else { group.lasting_size };
+    may_delete(member, group, size).is_err()
+        || member.interrupted.as_ref().is_some_and(|it| it.is_replaced_by_cloud)
 }
 
 fn with_budget(pod: Arc<Pod>, snapshot: &Snapshot) -> (Arc<Pod>, Option<BudgetKey>) {

@@ -14,7 +14,8 @@ use crate::plan::{Blocker, UnremovableReason};
 use crate::settings::RemovalReason;
 
 /// Pods in the order to evict them, each with the name of the node where its successor should land.
-pub(super) type Moves = Vec<(Arc<Pod>, Sym)>;
+/// A pod has none if it has no place, and its node goes regardless.
+pub(super) type Moves = Vec<(Arc<Pod>, Option<Sym>)>;
 
 /// How to look for places.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,9 +43,6 @@ impl Strategy {
         matches!(self, Self::FirstFit | Self::Scored | Self::Replacing)
     }
 }
-
-/// Where a pod is said to go if its node goes regardless, and it has no place.
-pub(super) const A_NEW_NODE: &str = "a new node";
 
 struct Mover<'p> {
     pod: &'p Arc<Pod>,
@@ -123,8 +121,8 @@ pub(super) fn empty(
         }
         let moved = movers.iter().map(|mover| match land(placer, id, mover, strategy) {
             // It cannot run on where it is, and will get a new node once it is pending.
-            Err(_) if !is_alive => Ok((mover.pod.clone(), A_NEW_NODE.into())),
-            landed => Ok((mover.pod.clone(), landed?)),
+            Err(_) if !is_alive => Ok((mover.pod.clone(), None)),
+            landed => Ok((mover.pod.clone(), Some(landed?))),
         });
         let mut moves = moved.collect::<Result<Moves, _>>()?;
         if strategy == Strategy::Dying {
@@ -133,9 +131,9 @@ pub(super) fn empty(
                 !pod.class.placement.affinity.required.is_empty()
                     || placer.binding_claims(pod).next().is_some()
             };
-            is_torn |= moves.iter().any(|(pod, place)| *place == A_NEW_NODE && is_tied(pod));
+            is_torn |= moves.iter().any(|(pod, place)| place.is_none() && is_tied(pod));
             let torn = moves.iter_mut().filter(|(pod, _)| is_torn && is_tied(pod));
-            torn.for_each(|(_, place)| *place = A_NEW_NODE.into());
+            torn.for_each(|(_, place)| *place = None);
         }
         pods.iter().filter(|pod| surges(pod)).for_each(|pod| placer.unplace(pod, id));
         match held::put_back(placer, stand_ins, strategy.uses_new_nodes()) {

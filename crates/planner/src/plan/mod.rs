@@ -139,8 +139,8 @@ pub struct Removal {
     pub saving: f64,
     /// Since when it has been unneeded.
     pub unneeded_since: Time,
-    /// The pods to evict, each with the node where its replacement should land.
-    pub moves: Vec<(Arc<Pod>, Sym)>,
+    /// The pods to evict, each with the node where its replacement should land, if one was found.
+    pub moves: Vec<(Arc<Pod>, Option<Sym>)>,
 }
 
 /// A part of a group's target size that will never become a node.

@@ -43,7 +43,7 @@ pub(in crate::disruption) fn removal(
             utilization: 0.0,
             saving: 0.0,
             unneeded_since: state.interrupted.get(&member.node.uid).copied().unwrap_or(input.now),
-            moves: pods.map(|pod| (pod.clone(), "another node".into())).collect(),
+            moves: pods.map(|pod| (pod.clone(), None)).collect(),
         })
     };
     member.interrupted.is_some().then(removal)
