@@ -32,6 +32,8 @@ pub(super) struct Evictions<'a> {
     /// The budgets that this drain has drawn on.
     budgets: FxHashSet<BudgetKey>,
     last_progress: Instant,
+    /// Whether the node is being interrupted, whatever its drain began for.
+    is_dying: bool,
     /// The pod that was last refused, when, and whether for want of what this drain has used up.
     refusal: Option<(Arc<Pod>, Instant, bool)>,
     /// The DaemonSet pods that were evicted, and until when to wait for them.
@@ -50,6 +52,7 @@ impl<'a> Evictions<'a> {
             classes,
             budgets,
             last_progress,
+            is_dying: removal.reason == RemovalReason::Interrupted,
             refusal: None,
             daemons: None,
         }
@@ -70,8 +73,7 @@ impl<'a> Evictions<'a> {
             Duration::ZERO
         };
         // There is nothing to go back to on a node that is being interrupted.
-        self.removal.reason != RemovalReason::Interrupted
-            && self.last_progress.elapsed() >= settings.drain.max_eviction_time + extra
+        !self.is_dying && self.last_progress.elapsed() >= settings.drain.max_eviction_time + extra
     }
 
     /// Whether [`advance`](Self::advance) would ask for an eviction.
@@ -104,6 +106,7 @@ impl<'a> Evictions<'a> {
         is_proved: bool,
         turn: Option<MutexGuard<'_, ()>>,
     ) -> Result<(), DrainError> {
+        self.is_dying = step.is_dying;
         // A successor that came straight back, as one with a fixed `nodeName` does, would do so for ever.
         let has_returned = |pod: &&Arc<Pod>| {
             !self.expected.contains(&pod.uid) && self.classes.contains(&pod.class)

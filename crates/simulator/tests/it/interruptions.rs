@@ -207,3 +207,18 @@ fn the_clouds_own_replacement_is_not_taken_for_a_purchase_that_reads_have_yet_to
     );
     assert_eq!((run.bought(), run.entries(EntryKind::Failed).len()), (vec![("spot", 1)], 0));
 }
+
+#[test]
+fn a_drain_that_began_for_another_reason_does_not_give_up_on_an_interrupted_node() {
+    let run = play_replacing(
+        "
+        duration: 30m
+        nodeGroups: [{name: spot, SMALL, size: 1}]
+        workloads: [{name: web, replicas: 2, startOn: [spot], neverReadyFrom: 1s}]
+        budgets: [{workload: web, maxUnavailable: 1}]
+        faults: [{kind: ReplaceRequest}, {kind: Interruption, at: 5m, delay: 1h}]",
+    );
+    assert_eq!(run.evictions(), 1);
+    assert_eq!(run.minutes_of(EntryKind::Tainted).len(), 1);
+    assert!(run.entries(EntryKind::Untainted).is_empty());
+}
