@@ -25,7 +25,11 @@ impl Control {
     pub(super) fn plan_and_act(&mut self) {
         let (scope, began) = (self.pace.begin_plan(), Instant::now());
         let scope = match scope {
-            _ if !self.can_disrupt() => Scope::ScaleUp,
+            _ if !self.can_disrupt() => {
+                // A scan writes the status even so, or the autoscaler would seem to have stopped.
+                self.saving.is_due |= scope == Scope::Scan;
+                Scope::ScaleUp
+            }
             // Its purchases are never made, and would put scale-down off for ever.
             Scope::Scan if self.settings.dry_run => Scope::Everything,
             scope => scope,

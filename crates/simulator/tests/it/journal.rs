@@ -143,6 +143,20 @@ fn count(body: &str, dry_run: bool) -> (Run, [usize; 3]) {
 }
 
 #[test]
+fn the_status_is_written_while_a_watch_holds_scale_down_back() {
+    let updated = |faults: &str| {
+        let run = play(&format!(
+            "
+            duration: 10m
+            nodeGroups: [{{name: std, SMALL, min: 1}}]
+            faults: [{{kind: Kill, at: 485s, for: 1h}}, {faults}]"
+        ));
+        run.0.status.unwrap().updated
+    };
+    assert_eq!(updated("{kind: BrokenWatch, watch: budgets, at: 1m}"), updated(""));
+}
+
+#[test]
 fn a_cloud_outage_shows_and_a_healthy_start_does_not() {
     let with = |faults: &str| {
         count(
