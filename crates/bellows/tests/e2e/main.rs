@@ -1,5 +1,6 @@
 //! The binary on a real control plane, with the kwok provider and a Helm installation's rights.
 
+#![allow(unexpected_cfgs, reason = "a fork may have removed a provider that a test names")]
 #![cfg(feature = "kwok")]
 #![allow(clippy::unwrap_used, reason = "a panic fails the test, and keeps the logs")]
 

@@ -88,6 +88,13 @@ async fn commands_follow_its_settings_and_read_its_journal() {
     assert_eq!(told(&cluster, "--scale-down-enabled").await, 1);
     assert!(bellows.terminate().await.unwrap().success());
 
+    // A provider that cannot be read does not keep a command from answering.
+    let provider = "/api/v1/namespaces/kube-system/configmaps/kwok-provider-config";
+    cluster.api().delete(provider).await.unwrap();
+    let group =
+        cluster.command(&["explain", "group/small", "--cloud-provider=kwok"]).await.unwrap();
+    assert!(group.contains("provider could not be read") && group.contains("last read"), "{group}");
+
     // Settings that are old, and name a file that exists, are not taken at their word.
     let settings = json!({"version": 1, "release": "0", "time": "2020-01-01T00:00:00Z",
         "staleAt": "2020-01-01T00:02:00Z", "flags": [&config[2..], "cloud-provider=kwok", "expander=grpc"]});

@@ -47,7 +47,7 @@ async fn at_an_interval_it_waits_for_the_api_server() -> Result<()> {
     let (folder, server) =
         (TempDir::new()?, FakeServer::start(ApiServer(Some((500, "no etcd")))).await?);
     let mut process = start(&folder, &server, "5m")?;
-    process.wait_for_log("; trying again").await?;
+    process.wait_for_log("will keep trying").await?;
     server.state().0 = None;
     let is_watched =
         || server.requests("GET", "/pods").iter().any(|it| !it.parameter("watch").is_empty());

@@ -183,8 +183,9 @@ impl Changed<Outcome> {
     fn line(&self, noun: &str, absent: &str) -> String {
         let [with, without] =
             [&self.with, &self.without].map(|it| it.as_ref().map_or(absent, |it| &it.message));
-        let plural = if self.names.len() == 1 { "" } else { "s" };
-        format!("{noun}{plural} {}: {with} (without the change: {without})", some_of(&self.names))
+        let (each, plural) = if self.names.len() == 1 { ("", "") } else { ("each of ", "s") };
+        let names = some_of(&self.names);
+        format!("{each}{noun}{plural} {names}: {with} (without the change: {without})")
     }
 }
 

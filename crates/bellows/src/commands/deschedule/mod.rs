@@ -78,7 +78,7 @@ async fn open_view(
         let snapshot = Snapshot::new(profiles, bellows_builder::filters());
         match View::open(cluster, policy, snapshot).await {
             Err(error @ ClusterError::Failed { .. }) if !config.interval.is_zero() => {
-                tracing::warn!("{error}; trying again");
+                tracing::warn!("could not read the cluster, and will keep trying: {error}");
                 tokio::time::sleep(RETRY_OPENING).await;
             }
             result => return result,

@@ -57,14 +57,17 @@ impl View {
         if !denied.is_empty() {
             let names: Vec<_> = denied.iter().map(|kind| kind.plural).collect();
             tracing::warn!(
-                "predictions would be better with the right to watch {}",
+                "the service account may not watch {}, so where an evicted pod would land is less \
+                 certain; grant list and watch on them",
                 names.join(", ")
             );
         }
         if denied.iter().any(|kind| is_storage(kind)) {
             // A claim whose volume is not known fits no node, which is safer than half a check.
             kinds.retain(|kind| ![Kind::VOLUME, Kind::STORAGE_CLASS].contains(kind));
-            tracing::warn!("pods with volume claims are taken to fit no other node");
+            tracing::warn!(
+                "pods with volume claims are taken to fit no other node, since their volumes cannot be read"
+            );
         }
         denied.retain(|kind| SPREAD_BY_DEFAULT.contains(kind));
         let changes = cluster
