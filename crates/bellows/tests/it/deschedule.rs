@@ -120,7 +120,7 @@ async fn once_after_a_dry_run(site: &Site) -> Result<()> {
     let fields = json!({"profiles": profiles, "gracePeriodSeconds": 7});
     let log = site.run_once(fields.clone(), &["--dry-run"]).await?;
     assert_eq!(log.matches("should land on idle").count(), 2, "{log}");
-    assert!(log.contains("better with the right to watch services"), "{log}");
+    assert!(log.contains("may not watch services"), "{log}");
     assert!(!log.contains("podgroups"), "{log}");
     assert!(site.evicted("copies").await?.is_empty());
 

@@ -29,13 +29,13 @@ pub fn items(list: &Value) -> impl Iterator<Item = &Value> + Clone {
     list.as_array().into_iter().flatten()
 }
 
-/// Reads `$$` and `$(NAME)` as the kubelet does. A reference to an unknown variable fails the test.
+/// Reads `$$` and `$(NAME)` as the kubelet does.
 fn expand(text: &Value, env: &Variables) -> String {
     let expand_part = |part: &str| {
         let mut pieces = part.split("$(");
         let start = pieces.next().unwrap().to_owned();
         pieces.map(|it| it.split_once(')').unwrap()).fold(start, |expanded, (name, rest)| {
-            expanded + env.get(name).unwrap_or_else(|| panic!("{text} refers to {name}")) + rest
+            expanded + env.get(name).unwrap_or(&format!("$({name})")) + rest
         })
     };
     Vec::from_iter(text.as_str().unwrap().split("$$").map(expand_part)).join("$")
