@@ -155,6 +155,8 @@ fn arguments_and_variables_can_refer_to_variables() {
         "extraEnv": {"A": "$(AWS_ACCESS_KEY_ID)", "CLUSTER": "$(A)-shop"},
     });
     let pod = Pod::of(&render(values).unwrap());
+    // The kubelet knows more variables than the values name, so any other reference is escaped.
+    assert_eq!(pod.spec["containers"][0]["args"][3], "--cluster-name=$(CLUSTER) $$(HOME) $$");
     assert!(pod.arguments[2].ends_with("cluster-autoscaler/key-shop"), "{:?}", pod.arguments);
     assert_eq!(pod.arguments[3], "--cluster-name=key-shop $(HOME) $");
 
